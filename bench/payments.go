@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/hookonce/hookonce/internal/samples"
+	"github.com/hookonce/hookonce/internal/testkit/samples"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hookonce/hookonce/internal/snsverify/snstest"
+	"github.com/hookonce/hookonce/internal/testkit/snstest"
 )
 
 // callLatency is added to every call to AWS, the mail server and the order service.

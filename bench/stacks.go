@@ -20,16 +20,16 @@ import (
 	sqstypes "github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"github.com/hookonce/hookonce/internal/awsconf"
-	"github.com/hookonce/hookonce/internal/dev"
 	"github.com/hookonce/hookonce/internal/queue"
 	"github.com/hookonce/hookonce/internal/table"
+	"github.com/hookonce/hookonce/internal/testkit/local"
 	"github.com/hookonce/hookonce/worker/billing"
 )
 
 // The harness's own calls bypass the proxy.
 var (
-	directDB  = dynamodb.NewFromConfig(awsconf.Tune(dev.AWS()))
-	directSQS = sqs.NewFromConfig(awsconf.Tune(dev.AWS()))
+	directDB  = dynamodb.NewFromConfig(awsconf.Tune(local.AWS()))
+	directSQS = sqs.NewFromConfig(awsconf.Tune(local.AWS()))
 )
 
 // stack is hookonce or the peer.
@@ -80,7 +80,7 @@ func (h *harness) hookonce(env ...string) *hookonce {
 	name := "bench-" + rand.Text()[:8]
 	return &hookonce{
 		binary: h.binary, name: name, env: slices.Concat([]string{"HOOKONCE_NAME=" + name}, env, h.env),
-		table: table.New(dev.AWS(), name), queues: queue.NewClient(dev.AWS(), name),
+		table: table.New(local.AWS(), name), queues: queue.NewClient(local.AWS(), name),
 	}
 }
 

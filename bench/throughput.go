@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/hookonce/hookonce/internal/snsverify/snstest"
+	"github.com/hookonce/hookonce/internal/testkit/snstest"
 )
 
 func (h *harness) headline(ctx context.Context) error {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/hookonce/hookonce/dedupe"
 	"github.com/hookonce/hookonce/event"
-	"github.com/hookonce/hookonce/internal/awstest"
+	"github.com/hookonce/hookonce/internal/testkit/awstest"
 )
 
 type account struct{ Balance int }

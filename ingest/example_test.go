@@ -11,18 +11,18 @@ import (
 	"github.com/stripe/stripe-go/v76/webhook"
 
 	"github.com/hookonce/hookonce/ingest"
-	"github.com/hookonce/hookonce/internal/dev"
+	"github.com/hookonce/hookonce/internal/testkit/local"
 )
 
 // The endpoint is an http.Handler, so it can be part of a server that you already have.
 func Example() {
 	ctx := context.Background()
 	// This runs on the embedded AWS. A program passes the result of the SDK's config.LoadDefaultConfig.
-	name, err := dev.NewStack(ctx)
+	name, err := local.NewStack(ctx)
 	if err != nil {
 		log.Fatal(err)
 	}
-	endpoint, err := ingest.New(ctx, ingest.Config{AWS: dev.AWS(), Name: name, StripeSecret: "whsec_ours"})
+	endpoint, err := ingest.New(ctx, ingest.Config{AWS: local.AWS(), Name: name, StripeSecret: "whsec_ours"})
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -24,9 +24,9 @@ import (
 
 	"github.com/hookonce/hookonce/event"
 	"github.com/hookonce/hookonce/ingest"
-	"github.com/hookonce/hookonce/internal/awstest"
 	"github.com/hookonce/hookonce/internal/queue"
-	"github.com/hookonce/hookonce/internal/snsverify/snstest"
+	"github.com/hookonce/hookonce/internal/testkit/awstest"
+	"github.com/hookonce/hookonce/internal/testkit/snstest"
 	"github.com/hookonce/hookonce/worker"
 )
 

@@ -20,8 +20,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/hookonce/hookonce/ingest"
-	"github.com/hookonce/hookonce/internal/awstest"
 	"github.com/hookonce/hookonce/internal/queue"
+	"github.com/hookonce/hookonce/internal/testkit/awstest"
 )
 
 type stripeRig struct {

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/hookonce/hookonce/event"
-	"github.com/hookonce/hookonce/internal/awstest"
 	"github.com/hookonce/hookonce/internal/queue"
 	"github.com/hookonce/hookonce/internal/table"
+	"github.com/hookonce/hookonce/internal/testkit/awstest"
 )
 
 // step is one AWS call in an event's life, told from the others by what its request or reply holds.

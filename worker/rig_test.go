@@ -17,17 +17,17 @@ import (
 
 	"github.com/hookonce/hookonce/event"
 	"github.com/hookonce/hookonce/ingest"
-	"github.com/hookonce/hookonce/internal/awstest"
-	"github.com/hookonce/hookonce/internal/dev"
 	"github.com/hookonce/hookonce/internal/queue"
 	"github.com/hookonce/hookonce/internal/stripesig"
 	"github.com/hookonce/hookonce/internal/table"
+	"github.com/hookonce/hookonce/internal/testkit/awstest"
+	"github.com/hookonce/hookonce/internal/testkit/local"
 	"github.com/hookonce/hookonce/worker"
 	"github.com/hookonce/hookonce/worker/outbox"
 )
 
 func TestMain(m *testing.M) {
-	dev.AWS()
+	local.AWS()
 	goleak.VerifyTestMain(m, goleak.IgnoreCurrent(),
 		// Idle connections to the emulator, which lives as long as the process.
 		goleak.IgnoreAnyFunction("net/http.(*persistConn).readLoop"),
@@ -41,8 +41,8 @@ type rig struct {
 	t        *testing.T
 	cfg      worker.Config
 	doors    http.Handler
-	mailbox  *dev.Mailbox
-	receiver *dev.Receiver
+	mailbox  *local.Mailbox
+	receiver *local.Receiver
 	log      logBook
 }
 
@@ -54,9 +54,9 @@ func newRig(t *testing.T) *rig {
 
 func newSerialRig(t *testing.T) *rig {
 	t.Helper()
-	r := &rig{Stack: awstest.New(t), t: t, receiver: dev.NewReceiver(nil)}
+	r := &rig{Stack: awstest.New(t), t: t, receiver: local.NewReceiver(nil)}
 	t.Cleanup(r.receiver.Close)
-	r.mailbox = must(dev.NewMailbox(t.Context(), nil))
+	r.mailbox = must(local.NewMailbox(t.Context(), nil))
 	t.Cleanup(r.mailbox.Close)
 	r.cfg = worker.Config{
 		AWS: r.AWS, Name: r.Name, RetryBase: 20 * time.Millisecond, Log: slog.New(slog.NewJSONHandler(&r.log, nil)),

@@ -25,10 +25,10 @@ import (
 	"github.com/hookonce/hookonce/dedupe"
 	"github.com/hookonce/hookonce/event"
 	"github.com/hookonce/hookonce/ingest"
-	"github.com/hookonce/hookonce/internal/awstest"
-	"github.com/hookonce/hookonce/internal/dev"
 	"github.com/hookonce/hookonce/internal/queue"
 	"github.com/hookonce/hookonce/internal/table"
+	"github.com/hookonce/hookonce/internal/testkit/awstest"
+	"github.com/hookonce/hookonce/internal/testkit/local"
 	"github.com/hookonce/hookonce/worker"
 	"github.com/hookonce/hookonce/worker/billing"
 )
@@ -318,7 +318,7 @@ func TestLargeAndOddEventsGoAllTheWay(t *testing.T) {
 	open.Store(true)
 	r.settle()
 	for _, body := range bodies {
-		if !slices.ContainsFunc(r.receiver.Calls(), func(c dev.Call) bool { return bytes.Equal(c.Body, body) }) {
+		if !slices.ContainsFunc(r.receiver.Calls(), func(c local.Call) bool { return bytes.Equal(c.Body, body) }) {
 			t.Errorf("the event of %d bytes did not arrive as it was sent", len(body))
 		}
 	}

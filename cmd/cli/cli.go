@@ -20,7 +20,7 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/aws/smithy-go"
 
-	"github.com/hookonce/hookonce/internal/samples"
+	"github.com/hookonce/hookonce/internal/testkit/samples"
 	"github.com/hookonce/hookonce/worker"
 )
 

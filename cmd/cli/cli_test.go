@@ -11,8 +11,8 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/hookonce/hookonce/cmd/cli"
-	"github.com/hookonce/hookonce/internal/awstest"
-	"github.com/hookonce/hookonce/internal/dev"
+	"github.com/hookonce/hookonce/internal/testkit/awstest"
+	"github.com/hookonce/hookonce/internal/testkit/local"
 	"github.com/hookonce/hookonce/worker/billing"
 )
 
@@ -30,8 +30,8 @@ const (
 type world struct {
 	t        testing.TB
 	stack    *awstest.Stack
-	mailbox  *dev.Mailbox
-	receiver *dev.Receiver
+	mailbox  *local.Mailbox
+	receiver *local.Receiver
 }
 
 func worldOf(ts *testscript.TestScript) *world { return ts.Value("world").(*world) }
@@ -46,11 +46,11 @@ func TestScripts(t *testing.T) {
 		Dir: "testdata/script",
 		Setup: func(env *testscript.Env) error {
 			tb := env.T().(testing.TB)
-			mailbox, err := dev.NewMailbox(tb.Context(), nil)
+			mailbox, err := local.NewMailbox(tb.Context(), nil)
 			if err != nil {
 				return err
 			}
-			w := &world{t: tb, stack: awstest.New(tb), mailbox: mailbox, receiver: dev.NewReceiver(nil)}
+			w := &world{t: tb, stack: awstest.New(tb), mailbox: mailbox, receiver: local.NewReceiver(nil)}
 			env.Defer(w.mailbox.Close)
 			env.Defer(w.receiver.Close)
 			env.Values["world"] = w

@@ -10,9 +10,9 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/hookonce/hookonce/cmd/internal/console"
+	"github.com/hookonce/hookonce/cmd/internal/ops"
 	"github.com/hookonce/hookonce/internal/backoff"
-	"github.com/hookonce/hookonce/internal/console"
-	"github.com/hookonce/hookonce/internal/ops"
 	"github.com/hookonce/hookonce/internal/secret"
 )
 

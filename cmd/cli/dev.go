@@ -15,8 +15,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hookonce/hookonce/internal/dev"
 	"github.com/hookonce/hookonce/internal/loopback"
+	"github.com/hookonce/hookonce/internal/testkit/local"
 )
 
 type localCommands struct {
@@ -42,8 +42,8 @@ func (*devCommand) Help() string {
 type playground struct {
 	*process
 
-	mailbox  *dev.Mailbox
-	receiver *dev.Receiver
+	mailbox  *local.Mailbox
+	receiver *local.Receiver
 	url      string
 }
 
@@ -56,8 +56,8 @@ func (c *devCommand) Run(ctx context.Context, a *app) error {
 		forSend, forStripe = " that has the same STRIPE_WEBHOOK_SECRET", ""
 	}
 	g, err := a.newPlayground(ctx, &c.serveCommand, "*",
-		func(e dev.Email) { a.log.Info("mailbox", "to", e.To, "subject", e.Subject) },
-		func(c dev.Call) { a.log.Info("receiver", "type", c.Type, "key", c.Key) })
+		func(e local.Email) { a.log.Info("mailbox", "to", e.To, "subject", e.Subject) },
+		func(c local.Call) { a.log.Info("receiver", "type", c.Type, "key", c.Key) })
 	if err != nil {
 		return err
 	}
@@ -92,13 +92,13 @@ Point the other commands at it:
 
 // newPlayground fills in the settings that were not given. With no routes, pattern is routed to the receiver.
 func (a *app) newPlayground(
-	ctx context.Context, s *serveCommand, pattern string, emailed func(dev.Email), called func(dev.Call),
+	ctx context.Context, s *serveCommand, pattern string, emailed func(local.Email), called func(local.Call),
 ) (g *playground, err error) {
 	if err := checkLocalRoutes(s.Routes); err != nil {
 		return nil, err
 	}
-	g = &playground{process: a.newProcess(dev.AWS(), s.Name), receiver: dev.NewReceiver(called)}
-	if g.mailbox, err = dev.NewMailbox(ctx, emailed); err != nil {
+	g = &playground{process: a.newProcess(local.AWS(), s.Name), receiver: local.NewReceiver(called)}
+	if g.mailbox, err = local.NewMailbox(ctx, emailed); err != nil {
 		return nil, err
 	}
 	s.StripeMode, s.StripeWebhookSecret = cmp.Or(s.StripeMode, "test"), cmp.Or(s.StripeWebhookSecret, devSecret)

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"math"
 
-	"github.com/hookonce/hookonce/internal/ops"
+	"github.com/hookonce/hookonce/cmd/internal/ops"
 )
 
 type dlqCommand struct {

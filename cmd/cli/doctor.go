@@ -7,7 +7,7 @@ import (
 	"log/slog"
 	"slices"
 
-	"github.com/hookonce/hookonce/internal/ops"
+	"github.com/hookonce/hookonce/cmd/internal/ops"
 	"github.com/hookonce/hookonce/internal/secret"
 )
 

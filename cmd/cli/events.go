@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hookonce/hookonce/internal/ops"
+	"github.com/hookonce/hookonce/cmd/internal/ops"
 	"github.com/hookonce/hookonce/internal/secret"
 	"github.com/hookonce/hookonce/worker/outbox"
 )

@@ -15,22 +15,22 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hookonce/hookonce/internal/awstest"
-	"github.com/hookonce/hookonce/internal/dev"
-	"github.com/hookonce/hookonce/internal/samples"
 	"github.com/hookonce/hookonce/internal/stripesig"
 	"github.com/hookonce/hookonce/internal/table"
+	"github.com/hookonce/hookonce/internal/testkit/awstest"
+	"github.com/hookonce/hookonce/internal/testkit/local"
+	"github.com/hookonce/hookonce/internal/testkit/samples"
 )
 
 // The signal comes while the mail server holds a message whose reply the process has not had.
 func TestSIGTERMInMidFlightLosesNothingAndLeavesNoEmailUncertain(t *testing.T) {
 	t.Parallel()
 	const payments = 120
-	stack, address, receiver := awstest.New(t), freeAddress(t), dev.NewReceiver(nil)
+	stack, address, receiver := awstest.New(t), freeAddress(t), local.NewReceiver(nil)
 	defer receiver.Close()
 	var arrived atomic.Int32
 	midFlight, signalled := make(chan struct{}), make(chan struct{})
-	mailbox, err := dev.NewMailbox(t.Context(), func(dev.Email) {
+	mailbox, err := local.NewMailbox(t.Context(), func(local.Email) {
 		if arrived.Add(1) == 10 {
 			close(midFlight)
 			<-signalled

@@ -11,7 +11,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
-	"github.com/hookonce/hookonce/internal/reconcile"
+	"github.com/hookonce/hookonce/cmd/internal/reconcile"
 	"github.com/hookonce/hookonce/internal/secret"
 	"github.com/hookonce/hookonce/internal/table"
 )

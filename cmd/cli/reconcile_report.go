@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hookonce/hookonce/internal/reconcile"
+	"github.com/hookonce/hookonce/cmd/internal/reconcile"
 )
 
 // reconcileReport prints each difference as it is found, since a backfill has too many to hold.

@@ -15,9 +15,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/hookonce/hookonce/internal/awstest"
-	"github.com/hookonce/hookonce/internal/dev"
-	"github.com/hookonce/hookonce/internal/reconcile/stripetest"
+	"github.com/hookonce/hookonce/internal/testkit/awstest"
+	"github.com/hookonce/hookonce/internal/testkit/local"
+	"github.com/hookonce/hookonce/internal/testkit/stripetest"
 )
 
 // driftedAccount has three payments and two events, of which a new stack knows nothing. Only pi_old is from
@@ -28,7 +28,7 @@ func driftedAccount(tb testing.TB, stack *awstest.Stack) (*stripetest.Account, [
 	account.Publish(account.Pay("dropped", now.Add(-time.Hour))...)
 	account.Checkout("eventless", now.Add(-2*time.Hour))
 	account.Pay("old", now.AddDate(0, 0, -20))
-	_, err := ssm.NewFromConfig(dev.AWS()).PutParameter(tb.Context(), &ssm.PutParameterInput{
+	_, err := ssm.NewFromConfig(local.AWS()).PutParameter(tb.Context(), &ssm.PutParameterInput{
 		Name: aws.String("/" + stack.Name), Value: aws.String(stripetest.Key), Type: "SecureString",
 	})
 	if err != nil {
@@ -47,7 +47,7 @@ func TestReconcileScripts(t *testing.T) {
 		Dir: "testdata/reconcile",
 		Setup: func(env *testscript.Env) error {
 			tb := env.T().(testing.TB)
-			mailbox, err := dev.NewMailbox(tb.Context(), nil)
+			mailbox, err := local.NewMailbox(tb.Context(), nil)
 			if err != nil {
 				return err
 			}

@@ -25,9 +25,9 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/hookonce/hookonce/event"
-	"github.com/hookonce/hookonce/internal/samples"
 	"github.com/hookonce/hookonce/internal/secret"
 	"github.com/hookonce/hookonce/internal/stripesig"
+	"github.com/hookonce/hookonce/internal/testkit/samples"
 )
 
 type sendCommand struct {

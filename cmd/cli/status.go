@@ -4,7 +4,7 @@ import (
 	"context"
 	"strconv"
 
-	"github.com/hookonce/hookonce/internal/ops"
+	"github.com/hookonce/hookonce/cmd/internal/ops"
 )
 
 type statusCommand struct {

@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 
 	"github.com/hookonce/hookonce/internal/snsverify"
-	"github.com/hookonce/hookonce/internal/snsverify/snstest"
+	"github.com/hookonce/hookonce/internal/testkit/snstest"
 )
 
 const certificateURL = origin + snstest.CertificatePath

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/hookonce/hookonce/internal/snsverify"
-	"github.com/hookonce/hookonce/internal/snsverify/snstest"
+	"github.com/hookonce/hookonce/internal/testkit/snstest"
 )
 
 const origin = "https://sns.eu-west-1.amazonaws.com"

@@ -14,9 +14,9 @@ import (
 	"github.com/stripe/stripe-mock/server"
 	"github.com/tidwall/gjson"
 
-	"github.com/hookonce/hookonce/internal/awstest"
-	"github.com/hookonce/hookonce/internal/reconcile"
-	"github.com/hookonce/hookonce/internal/reconcile/stripetest"
+	"github.com/hookonce/hookonce/cmd/internal/reconcile"
+	"github.com/hookonce/hookonce/internal/testkit/awstest"
+	"github.com/hookonce/hookonce/internal/testkit/stripetest"
 )
 
 func must[T any](value T, err error) T {

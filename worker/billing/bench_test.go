@@ -3,7 +3,7 @@ package billing
 import (
 	"testing"
 
-	"github.com/hookonce/hookonce/internal/samples"
+	"github.com/hookonce/hookonce/internal/testkit/samples"
 )
 
 // BenchmarkPayment books a first payment_intent.succeeded, with the encoding of its records and facts.

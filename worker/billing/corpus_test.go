@@ -9,7 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/hookonce/hookonce/internal/awstest"
+	"github.com/hookonce/hookonce/internal/testkit/awstest"
 	"github.com/hookonce/hookonce/worker"
 	"github.com/hookonce/hookonce/worker/workertest"
 )

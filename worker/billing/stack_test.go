@@ -15,11 +15,11 @@ import (
 
 	"github.com/hookonce/hookonce/dedupe"
 	"github.com/hookonce/hookonce/event"
-	"github.com/hookonce/hookonce/internal/awstest"
-	"github.com/hookonce/hookonce/internal/dev"
 	"github.com/hookonce/hookonce/internal/queue"
-	"github.com/hookonce/hookonce/internal/samples"
 	"github.com/hookonce/hookonce/internal/table"
+	"github.com/hookonce/hookonce/internal/testkit/awstest"
+	"github.com/hookonce/hookonce/internal/testkit/local"
+	"github.com/hookonce/hookonce/internal/testkit/samples"
 	"github.com/hookonce/hookonce/worker"
 	"github.com/hookonce/hookonce/worker/workertest"
 )
@@ -284,7 +284,7 @@ func TestTheLargestInvoiceFitsOneTransaction(t *testing.T) {
 
 func TestABadTemplateStopsStartUp(t *testing.T) {
 	t.Parallel()
-	cfg := worker.Config{AWS: dev.AWS(), Name: "unused", Templates: folder(map[string]string{"welcome.txt": "{{.Surname}}"})}
+	cfg := worker.Config{AWS: local.AWS(), Name: "unused", Templates: folder(map[string]string{"welcome.txt": "{{.Surname}}"})}
 	if _, err := worker.New(t.Context(), cfg, Register); !strings.Contains(fmt.Sprint(err), "welcome.txt") {
 		t.Errorf("start-up gave %v", err)
 	}

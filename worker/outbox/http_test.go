@@ -15,9 +15,9 @@ import (
 	"github.com/stripe/stripe-go/v76/webhook"
 
 	"github.com/hookonce/hookonce/event"
-	"github.com/hookonce/hookonce/internal/awstest"
-	"github.com/hookonce/hookonce/internal/dev"
 	"github.com/hookonce/hookonce/internal/table"
+	"github.com/hookonce/hookonce/internal/testkit/awstest"
+	"github.com/hookonce/hookonce/internal/testkit/local"
 )
 
 func forward(e event.Event, address string) Effect {
@@ -27,7 +27,7 @@ func forward(e event.Event, address string) Effect {
 func TestCallsVerifyWithStandardWebhooksAndStripeUnderEverySecret(t *testing.T) {
 	t.Parallel()
 	const next = "whsec_bmV4dG5leHRuZXh0bmV4dG5leHRuZXh0"
-	receiver := dev.NewReceiver(nil)
+	receiver := local.NewReceiver(nil)
 	defer receiver.Close()
 	r := newRig(t, Config{SigningSecret: signingSecret + "," + next})
 	sent := r.try(forward(paid, receiver.URL))
@@ -107,7 +107,7 @@ func TestADeadTargetsBacklogIsProbedAndDoesNotHideAnotherTarget(t *testing.T) {
 		w.WriteHeader(http.StatusBadGateway)
 	}))
 	defer dead.Close()
-	healthy := dev.NewReceiver(nil)
+	healthy := local.NewReceiver(nil)
 	defer healthy.Close()
 	r := newRig(t, Config{})
 	r.host.RetryBase, r.lanes.pause = time.Hour, time.Hour

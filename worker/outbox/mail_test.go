@@ -25,9 +25,9 @@ import (
 	"github.com/emersion/go-sasl"
 	"github.com/emersion/go-smtp"
 
-	"github.com/hookonce/hookonce/internal/awstest"
-	"github.com/hookonce/hookonce/internal/dev"
 	"github.com/hookonce/hookonce/internal/table"
+	"github.com/hookonce/hookonce/internal/testkit/awstest"
+	"github.com/hookonce/hookonce/internal/testkit/local"
 )
 
 const hangUp = "hang up"
@@ -173,7 +173,7 @@ func (s loginSession) Auth(string) (sasl.Server, error) {
 
 func TestAnEmailArrivesAsWrittenAndItsSubjectAddsNoHeader(t *testing.T) {
 	t.Parallel()
-	box := must(dev.NewMailbox(t.Context(), nil))
+	box := must(local.NewMailbox(t.Context(), nil))
 	defer box.Close()
 	r := newRig(t, Config{MailURL: box.URL})
 	r.try(emailEffect(Email{Subject: "€5\r\nBcc: other@example.com", Text: "Grüße\n.\nend", HTML: "<p>Grüße</p>"}))
@@ -227,7 +227,7 @@ func TestRacersForOneEmailSendItOnce(t *testing.T) {
 func TestADrainWaitsForAnEmailUnderWayAndKeepsItsLease(t *testing.T) {
 	t.Parallel()
 	arrived, reply := make(chan struct{}), make(chan struct{})
-	box := must(dev.NewMailbox(t.Context(), func(dev.Email) { close(arrived); <-reply }))
+	box := must(local.NewMailbox(t.Context(), func(local.Email) { close(arrived); <-reply }))
 	defer box.Close()
 	r := newRig(t, Config{MailURL: box.URL})
 	r.host.Lease = 2 * time.Second

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/hookonce/hookonce/event"
-	"github.com/hookonce/hookonce/internal/awstest"
 	"github.com/hookonce/hookonce/internal/table"
+	"github.com/hookonce/hookonce/internal/testkit/awstest"
 )
 
 const signingSecret = "whsec_MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY="

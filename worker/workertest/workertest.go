@@ -25,8 +25,8 @@ import (
 
 	"github.com/hookonce/hookonce/dedupe"
 	"github.com/hookonce/hookonce/event"
-	"github.com/hookonce/hookonce/internal/dev"
 	"github.com/hookonce/hookonce/internal/table"
+	"github.com/hookonce/hookonce/internal/testkit/local"
 	"github.com/hookonce/hookonce/worker"
 	"github.com/hookonce/hookonce/worker/outbox"
 )
@@ -66,7 +66,7 @@ func New(tb testing.TB, register ...func(*worker.Mux)) *Stack {
 func NewWith(tb testing.TB, cfg worker.Config, register ...func(*worker.Mux)) *Stack {
 	tb.Helper()
 	s := &Stack{tb: tb, register: register, tables: map[string][]string{}}
-	awsConfig := dev.AWS()
+	awsConfig := local.AWS()
 	awsConfig.APIOptions = append(awsConfig.APIOptions, func(stack *middleware.Stack) error {
 		return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("workertest", s.intercept), middleware.Before)
 	})
@@ -89,7 +89,7 @@ func NewWith(tb testing.TB, cfg worker.Config, register ...func(*worker.Mux)) *S
 func (s *Stack) reset() {
 	s.tb.Helper()
 	r := &run{name: "hookonce-" + rand.Text()}
-	r.table = table.New(dev.AWS(), r.name)
+	r.table = table.New(local.AWS(), r.name)
 	s.run.Store(r)
 	s.check(r.table.Create(s.tb.Context()))
 	for name, keys := range s.tables {

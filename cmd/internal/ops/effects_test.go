@@ -1,0 +1,139 @@
+package ops_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/hookonce/hookonce/cmd/internal/ops"
+	"github.com/hookonce/hookonce/internal/table"
+	"github.com/hookonce/hookonce/internal/testkit/awstest"
+)
+
+func TestOnlyAnEmailThatCannotHaveArrivedIsRetriedInBulk(t *testing.T) {
+	soon, past := time.Now().Add(time.Hour), time.Now().Add(-time.Hour)
+	for name, tc := range map[string]struct {
+		effect      table.Effect
+		bulk, named string
+	}{
+		"dead":          {table.Effect{State: table.Dead}, ops.Scheduled, ops.Scheduled},
+		"backing off":   {table.Effect{State: table.Pending, Due: soon}, ops.Scheduled, ops.Scheduled},
+		"uncertain":     {table.Effect{State: table.Uncertain}, ops.Skipped, ops.Scheduled},
+		"sent":          {table.Effect{State: table.Sent}, ops.Skipped, ops.Scheduled},
+		"dismissed":     {table.Effect{State: table.Dismissed}, ops.Skipped, ops.Scheduled},
+		"being sent":    {table.Effect{State: table.Pending, Leased: true, Due: soon}, ops.Skipped, ops.Refused},
+		"lease ran out": {table.Effect{State: table.Pending, Leased: true, Due: past}, ops.Skipped, ops.Refused},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			tc.effect.ID, tc.effect.Address = "fx_1", buyer
+			try := func(choice ops.EffectChoice, want string) {
+				t.Helper()
+				before := f.put(tc.effect)
+				f.wantOutcomes(f.ops.RetryEffects(t.Context(), choice, "", 0), want)
+				if after := f.effect("fx_1"); (after.Token != before.Token) != (want == ops.Scheduled) {
+					t.Errorf("after %s the effect is %+v", want, after)
+				}
+			}
+			try(ops.EffectChoice{Filter: ops.EffectFilter{States: ops.EffectStates, Target: ops.AnyEmail}}, tc.bulk)
+			try(ops.EffectChoice{IDs: []string{"fx_1", "fx_1"}}, tc.named)
+		})
+	}
+}
+
+func TestRetryLosesToAWorkerThatTakesTheEmailFirst(t *testing.T) {
+	f := newFixture(t)
+	e := f.put(table.Effect{ID: "fx_1", Address: buyer, State: table.Pending})
+	lease := sync.OnceValue(func() error {
+		e.Token, e.Leased, e.Due = "lease", true, time.Now().Add(time.Minute)
+		return f.Table.Swap(t.Context(), "worker", e)
+	})
+	f.Intercept(func(c awstest.Call) awstest.Reply {
+		if c.Op == "PutItem" && lease() != nil {
+			return awstest.Lost
+		}
+		return c.Forward()
+	})
+	f.wantOutcomes(f.ops.RetryEffects(t.Context(), ops.EffectChoice{Filter: ops.EffectFilter{Target: buyer}}, "", 0), ops.Skipped)
+	if got := f.effect("fx_1"); got.Token != "lease" || !got.Leased {
+		t.Errorf("the lease was broken: %+v", got)
+	}
+}
+
+func TestBacklogIsMovedAndWokenAtThePace(t *testing.T) {
+	f := newFixture(t)
+	const backlog, mended = 150, "http://user:hush@127.0.0.1/mended?token=hush"
+	for i := range backlog {
+		f.put(table.Effect{ID: fmt.Sprint("fx_", i), Address: hook + "?token=hush", State: []string{table.Dead, table.Pending}[i%2], Created: time.Now()})
+	}
+	f.put(table.Effect{ID: "fx_old", Address: hook, State: table.Dead})
+	f.put(table.Effect{ID: "fx_sent", Address: hook, State: table.Sent, Created: time.Now()})
+	f.put(table.Effect{ID: "fx_other", Address: hook + "2", State: table.Dead, Created: time.Now()})
+
+	choice := ops.EffectChoice{Filter: ops.EffectFilter{Target: hook, Since: time.Now().Add(-time.Hour)}}
+	changes := all(t, f.ops.RetryEffects(t.Context(), choice, mended, 2))
+	if len(changes) != backlog || strings.Contains(fmt.Sprint(changes), "hush") {
+		t.Fatalf("%d changes: %+v", len(changes), changes)
+	}
+	var dues []time.Time
+	for i := range backlog {
+		e := f.effect(fmt.Sprint("fx_", i))
+		if e.State != table.Pending || e.Address != mended || e.Attempts != 0 || time.Since(e.Opened) > time.Hour {
+			t.Fatalf("effect is %+v", e)
+		}
+		dues = append(dues, e.Due)
+	}
+	slices.SortFunc(dues, time.Time.Compare)
+	for i := 1; i < len(dues); i++ {
+		if gap := dues[i].Sub(dues[i-1]); gap != 500*time.Millisecond {
+			t.Fatalf("two effects are due %s apart at a pace of 2 a second", gap)
+		}
+	}
+}
+
+func TestAnEmailNeverBecomesACall(t *testing.T) {
+	f := newFixture(t)
+	f.put(table.Effect{ID: "fx_1", Address: buyer, State: table.Dead})
+	f.wantOutcomes(f.ops.RetryEffects(t.Context(), ops.EffectChoice{IDs: []string{"fx_1"}}, hook, 0), ops.Refused)
+	if got := f.effect("fx_1"); got.Address != buyer || got.State != table.Dead {
+		t.Errorf("effect is %+v", got)
+	}
+}
+
+func TestDismiss(t *testing.T) {
+	f := newFixture(t)
+	f.put(table.Effect{ID: "fx_dead", Address: hook, State: table.Dead})
+	f.put(table.Effect{ID: "fx_pending", Address: hook, State: table.Pending})
+	f.put(table.Effect{ID: "fx_uncertain", Address: buyer, State: table.Uncertain})
+	f.put(table.Effect{ID: "fx_sent", Address: buyer, State: table.Sent})
+
+	byTarget := ops.EffectChoice{Filter: ops.EffectFilter{Target: hook}, DryRun: true}
+	f.wantOutcomes(f.ops.DismissEffects(t.Context(), byTarget), ops.Dismissed)
+	byTarget.DryRun = false
+	f.wantOutcomes(f.ops.DismissEffects(t.Context(), byTarget), ops.Dismissed)
+	f.wantOutcomes(f.ops.DismissEffects(t.Context(), ops.EffectChoice{IDs: []string{"fx_uncertain", "fx_sent"}}), ops.Dismissed, ops.Refused)
+	if status, err := f.ops.Status(t.Context()); err != nil || status != (ops.Status{EffectsPending: 1}) {
+		t.Errorf("status is %+v, %v", status, err)
+	}
+}
+
+func TestAListLeavesOutWhatALaggingIndexStillShows(t *testing.T) {
+	f := newFixture(t)
+	e := f.put(table.Effect{ID: "fx_1", Address: hook, State: table.Dead})
+	send := sync.OnceValue(func() error {
+		e.State = table.Sent
+		return f.Table.Swap(t.Context(), e.Token, e)
+	})
+	f.Intercept(func(c awstest.Call) awstest.Reply {
+		if c.Op == "BatchGetItem" && send() != nil {
+			return awstest.Lost
+		}
+		return c.Forward()
+	})
+	if got := all(t, f.ops.Effects(t.Context(), ops.EffectFilter{States: []string{table.Dead}})); len(got) != 0 {
+		t.Errorf("dead effects are %+v", got)
+	}
+}
