@@ -9,14 +9,12 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/alecthomas/kong"
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/smithy-go/logging"
 
-	"github.com/hookonce/hookonce/ingest"
 	"github.com/hookonce/hookonce/internal/secret"
 	"github.com/hookonce/hookonce/worker"
 	"github.com/hookonce/hookonce/worker/outbox"
@@ -42,12 +40,6 @@ type modeSettings struct {
 
 type stripeSecretSettings struct {
 	StripeWebhookSecret string `env:"STRIPE_WEBHOOK_SECRET" placeholder:"SECRETS" help:"Stripe's signing secrets (whsec_…) with commas between them, or ssm:/path."`
-}
-
-type doorSettings struct {
-	stripeSecretSettings
-	modeSettings
-	SNSTopics string `name:"sns-topics" env:"HOOKONCE_SNS_TOPICS" placeholder:"ARNS" help:"The topics that may post to /sns, with commas between them."`
 }
 
 type cutoverSettings struct {
@@ -137,18 +129,6 @@ func (s cutoverSettings) startAt() (time.Time, error) {
 		return at, fmt.Errorf("HOOKONCE_START_AT: %q is not a time with its zone, as in 2027-01-31T09:00:00Z", s.StartAt)
 	}
 	return at, nil
-}
-
-// devSecret is what `dev` takes and `send` uses when no secret is given. It is public.
-const devSecret = "whsec_hookonce_dev" //nolint:gosec // refused wherever it could matter
-
-func (s doorSettings) config(cfg aws.Config, name string) (ingest.Config, error) {
-	testMode, err := s.testMode()
-	if err == nil && !testMode && strings.Contains(s.StripeWebhookSecret, devSecret) {
-		err = errors.New("STRIPE_WEBHOOK_SECRET: the secret of `dev` is public, and cannot guard a live stack")
-	}
-	topics := strings.FieldsFunc(s.SNSTopics, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
-	return ingest.Config{AWS: cfg, Name: name, StripeSecret: s.StripeWebhookSecret, StripeTestMode: testMode, SNSTopics: topics}, err
 }
 
 func (s workerSettings) config(cfg aws.Config, name string) (worker.Config, error) {

@@ -1,0 +1,29 @@
+package cli
+
+import (
+	"errors"
+	"strings"
+	"unicode"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/hookonce/hookonce/ingest"
+)
+
+type doorSettings struct {
+	stripeSecretSettings
+	modeSettings
+	SNSTopics string `name:"sns-topics" env:"HOOKONCE_SNS_TOPICS" placeholder:"ARNS" help:"The topics that may post to /sns, with commas between them."`
+}
+
+// devSecret is what `dev` takes and `send` uses when no secret is given. It is public.
+const devSecret = "whsec_hookonce_dev" //nolint:gosec // refused wherever it could matter
+
+func (s doorSettings) config(cfg aws.Config, name string) (ingest.Config, error) {
+	testMode, err := s.testMode()
+	if err == nil && !testMode && strings.Contains(s.StripeWebhookSecret, devSecret) {
+		err = errors.New("STRIPE_WEBHOOK_SECRET: the secret of `dev` is public, and cannot guard a live stack")
+	}
+	topics := strings.FieldsFunc(s.SNSTopics, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	return ingest.Config{AWS: cfg, Name: name, StripeSecret: s.StripeWebhookSecret, StripeTestMode: testMode, SNSTopics: topics}, err
+}
