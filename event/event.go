@@ -2,31 +2,29 @@
 package event
 
 import (
-	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
-
-	"github.com/hookonce/hookonce/internal/pack"
 )
 
-// The sources. The door that an event came through decides its source; nothing in its body does.
+// The built-in sources. The way by which an event came in decides its source; nothing in its body does.
 const (
 	Stripe = "stripe"
 	SNS    = "sns"
 	SQS    = "sqs"
+	// Task and Timer are the sources of the events that a handler's own tasks and timers end in.
+	Task  = "task"
+	Timer = "timer"
 )
-
-// IsSource reports whether name is one of the three sources.
-func IsSource(name string) bool { return name == Stripe || name == SNS || name == SQS }
 
 // Event is one thing that happened, however often it is delivered.
 type Event struct {
-	// Source is Stripe, SNS or SQS.
+	// Source is one of the constants above, or the name of a door or a queue.
 	Source string
 	// ID is Stripe's event ID, or the MessageId that SNS or SQS assigned.
 	ID string
@@ -40,11 +38,10 @@ type Event struct {
 	Live bool
 	// Backfill marks history that is booked without any effect, such as an event before the cutover.
 	Backfill bool
+	// Attributes are the attributes of a queue's message.
+	Attributes map[string]string
 	// Body is the event byte for byte as it was delivered. Do not change it in place.
 	Body []byte
-
-	// packed is unpacked in compressed form, kept so that a body is compressed once in its life.
-	packed, unpacked []byte
 }
 
 // Key identifies the event among all events, as in "stripe:evt_1". It is what gets claimed.
@@ -78,19 +75,16 @@ func (e Event) Decode(into any) error {
 	return nil
 }
 
-// Packed returns Body compressed, as the queue and the table hold it.
-func (e Event) Packed() []byte {
-	if e.packed != nil && bytes.Equal(e.Body, e.unpacked) {
-		return e.packed
+// Check returns an error unless the event has what every event needs: a source, an ID and a time.
+func (e Event) Check() error {
+	switch {
+	case e.Source == "" || strings.Contains(e.Source, ":"):
+		return errors.New("an event needs a Source without a colon")
+	case e.ID == "":
+		return errors.New("an event needs an ID, by which its repeats are recognised")
+	default:
+		return checkTime("Time", e.Time)
 	}
-	return pack.Pack(e.Body)
-}
-
-// Unpacked returns the event with the Body that Packed returned.
-func (e Event) Unpacked(packed []byte) (Event, error) {
-	body, err := pack.Unpack(packed)
-	e.Body, e.packed, e.unpacked = body, packed, body
-	return e, err
 }
 
 const maxLabel = 256

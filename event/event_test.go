@@ -55,14 +55,6 @@ func TestFromSNSUnwrapsTheMessage(t *testing.T) {
 	}
 }
 
-func TestPackedFollowsANewBody(t *testing.T) {
-	e, _ := event.Event{}.Unpacked(event.Event{Body: []byte("old")}.Packed())
-	e.Body = []byte("new")
-	if again, err := (event.Event{}).Unpacked(e.Packed()); err != nil || string(again.Body) != "new" {
-		t.Errorf("got %q, %v", again.Body, err)
-	}
-}
-
 // Whatever a door accepts must be fit for a key and a queue message, and keep its door's source.
 func FuzzEnvelopes(f *testing.F) {
 	f.Add([]byte(notification))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hookonce/hookonce/dedupe"
 	"github.com/hookonce/hookonce/event"
+	"github.com/hookonce/hookonce/internal/commit"
 	"github.com/hookonce/hookonce/internal/queue"
 	"github.com/hookonce/hookonce/internal/table"
 	"github.com/hookonce/hookonce/worker/outbox"
@@ -28,28 +29,30 @@ func (w *Worker) Apply(ctx context.Context, e event.Event) error {
 
 // apply returns the state that the event was stored with, and gives its committed effects to start.
 func (w *Worker) apply(ctx context.Context, job queue.Job, start func([]outbox.Effect)) (state string, err error) {
-	e := w.dated(job.Event)
+	e := w.markBackfill(job.Event)
 	handlers := w.mux.matching(e.Name())
-	err = w.guard.Reapply(ctx, e, job.Retries, func(tx *dedupe.Tx) error {
+	err = w.guard.Apply(ctx, commit.Request{Event: e, Replaces: job.Retries, Cache: job.Cache}, func(tx *commit.Tx) error {
 		staged := &Tx{tx: tx, worker: w, event: e}
 		if err := w.run(ctx, handlers, staged); errors.Is(err, dedupe.ErrDuplicate) {
 			return errors.New(err.Error()) // a handler cannot make its event count as a repeat
 		} else if err != nil {
 			return err
 		}
-		tx.Note.Unhandled = len(handlers) == 0
-		tx.Note.HoldPayload = len(tx.Note.Effects) > 0 // an earlier attempt's; released below
+		if len(handlers) == 0 {
+			tx.Claim.State = table.Unhandled
+		}
+		tx.HoldPayload = len(tx.Claim.Effects) > 0 // an earlier attempt's; released below
 		if e.Backfill {
 			return nil
 		}
 		var effects []outbox.Effect
 		for _, effect := range append(w.outbox.Routes.Forward(e), staged.effects...) {
-			if slices.Contains(tx.Note.Effects, effect.ID) {
+			if slices.Contains(tx.Claim.Effects, effect.ID) {
 				continue
 			}
 			tx.Write(w.outbox.Stage(&effect))
-			tx.Note.Effects = append(tx.Note.Effects, effect.ID)
-			tx.Note.HoldPayload = tx.Note.HoldPayload || effect.HoldsPayload()
+			tx.Claim.Effects = append(tx.Claim.Effects, effect.ID)
+			tx.HoldPayload = tx.HoldPayload || effect.HoldsPayload()
 			effects = append(effects, effect)
 		}
 		tx.AfterCommit(func() { start(effects) })
@@ -66,8 +69,8 @@ func (w *Worker) apply(ctx context.Context, job queue.Job, start func([]outbox.E
 	return table.Applied, err
 }
 
-// dated marks an event from before the cutover. The mark is stored, so that no later replay sends it unasked.
-func (w *Worker) dated(e event.Event) event.Event {
+// markBackfill marks an event from before the cutover. The mark is stored, so that no later replay sends it unasked.
+func (w *Worker) markBackfill(e event.Event) event.Event {
 	e.Backfill = e.Backfill || e.Time.Before(w.cfg.StartAt)
 	return e
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"github.com/hookonce/hookonce/event"
@@ -23,6 +24,7 @@ type Handler func(ctx context.Context, e event.Event, tx *Tx) error
 type Mux struct {
 	handlers []registration
 	facts    []string
+	sources  []string
 	mail     MailSettings
 	err      error
 }
@@ -48,7 +50,7 @@ type MailSettings struct {
 // one that matches no known type of Stripe's is logged.
 func (m *Mux) Handle(text string, h Handler) {
 	p, err := pattern.Parse(text)
-	if err == nil && p.Source() != "" && !event.IsSource(p.Source()) {
+	if err == nil && p.Source() != "" && !slices.Contains(m.sources, p.Source()) {
 		err = errors.New("a handler's source is stripe, sns or sqs; facts go to routes only")
 	}
 	if err != nil {
@@ -62,10 +64,13 @@ func (m *Mux) Handle(text string, h Handler) {
 // caught at start-up, and a mistyped fact fails its event instead of going nowhere.
 func (m *Mux) Emits(factTypes ...string) {
 	for _, factType := range factTypes {
-		m.Fail(checkFactType(factType))
+		m.Fail(m.checkFactType(factType))
 	}
 	m.facts = append(m.facts, factTypes...)
 }
+
+// Source declares a source of events, such as the name of a door.
+func (m *Mux) Source(name string) { m.sources = append(m.sources, name) }
 
 // Fail stops start-up with err, unless err is nil.
 func (m *Mux) Fail(err error) {
@@ -87,9 +92,9 @@ func (m *Mux) matching(name string) (handlers []Handler) {
 }
 
 // checkFactType also keeps a fact from passing for an event of Stripe's.
-func checkFactType(factType string) error {
+func (m *Mux) checkFactType(factType string) error {
 	p, err := pattern.Parse(factType)
-	if err != nil || strings.Contains(factType, "*") || event.IsSource(p.Source()) {
+	if err != nil || strings.Contains(factType, "*") || slices.Contains(m.sources, p.Source()) {
 		return fmt.Errorf("fact type %q must be SOURCE:TYPE with a source of your own, as in shop:order.placed", factType)
 	}
 	return nil

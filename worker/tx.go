@@ -9,8 +9,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
-	"github.com/hookonce/hookonce/dedupe"
 	"github.com/hookonce/hookonce/event"
+	"github.com/hookonce/hookonce/internal/commit"
 	"github.com/hookonce/hookonce/internal/table"
 	"github.com/hookonce/hookonce/worker/outbox"
 )
@@ -20,7 +20,7 @@ import (
 // have no error to check. One transaction holds 98 records, keys, writes and effects in all.
 // A Tx is for one goroutine, and only until its handler returns.
 type Tx struct {
-	tx      *dedupe.Tx
+	tx      *commit.Tx
 	worker  *Worker
 	event   event.Event
 	effects []outbox.Effect

@@ -34,8 +34,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/hookonce/hookonce/dedupe"
-	"github.com/hookonce/hookonce/internal/awsconf"
+	"github.com/hookonce/hookonce/event"
+	"github.com/hookonce/hookonce/internal/commit"
 	"github.com/hookonce/hookonce/internal/queue"
 	"github.com/hookonce/hookonce/internal/table"
 	"github.com/hookonce/hookonce/worker/outbox"
@@ -84,7 +84,7 @@ func (c Config) withDefaults() (Config, error) {
 type Worker struct {
 	cfg    Config
 	mux    Mux
-	guard  *dedupe.Guard
+	guard  *commit.Guard
 	table  *table.Table
 	outbox *outbox.Outbox
 	queues queue.Client
@@ -102,8 +102,10 @@ func New(ctx context.Context, cfg Config, register ...func(*Mux)) (*Worker, erro
 	}
 	w := &Worker{
 		cfg:   cfg,
-		guard: dedupe.New(cfg.AWS, cfg.Name), table: table.New(cfg.AWS, cfg.Name), queues: queue.NewClient(cfg.AWS, cfg.Name),
+		table: table.New(cfg.AWS, cfg.Name), queues: queue.NewClient(cfg.AWS, cfg.Name),
 	}
+	w.guard = commit.New(w.table)
+	w.mux.sources = []string{event.Stripe, event.SNS, event.SQS}
 	w.outbox, err = outbox.New(ctx, cfg.Outbox, outbox.Host{
 		AWS: cfg.AWS, Table: cfg.Name, Lease: cfg.Visibility, RetryBase: cfg.RetryBase, Log: cfg.Log, Metrics: cfg.Metrics,
 	})
@@ -124,7 +126,7 @@ func New(ctx context.Context, cfg Config, register ...func(*Mux)) (*Worker, erro
 	for _, h := range w.mux.handlers {
 		h.pattern.WarnIfMistyped(cfg.Log)
 	}
-	if err := w.outbox.Routes.Check(w.mux.facts); err != nil {
+	if err := w.outbox.Routes.Check(w.mux.sources, w.mux.facts); err != nil {
 		return nil, fmt.Errorf("HOOKONCE_ROUTES: %w", err)
 	}
 
@@ -151,16 +153,9 @@ func (w *Worker) Run(ctx context.Context) error {
 	if err := w.table.Check(ctx); err != nil {
 		return err
 	}
-	var consumers []*queue.Consumer
-	for _, kind := range queue.Kinds {
-		q, err := w.queues.Open(ctx, kind)
-		if err != nil {
-			return err
-		}
-		consumers = append(consumers, &queue.Consumer{
-			Queue: q, Visibility: w.cfg.Visibility, Poll: min(w.cfg.RetryBase, w.cfg.Visibility, awsconf.MaxPoll), Log: w.cfg.Log,
-			Handle: func(ctx context.Context, m queue.Message) time.Duration { return w.handle(ctx, kind, m) },
-		})
+	consumers, err := w.consumers(ctx)
+	if err != nil {
+		return err
 	}
 
 	work, abandon := context.WithCancel(context.WithoutCancel(ctx))

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -16,14 +15,14 @@ const (
 	// MaxEvent is the largest body that a door takes.
 	MaxEvent = 1 << 20
 
-	wireFormat = 1
+	wireFormat = 2
 )
 
 var (
 	// ErrTooDense means that an event could be queued, but not stored.
 	ErrTooDense = fmt.Errorf("the event does not compress to the %d KiB that can be stored", pack.MaxStored>>10)
 	// ErrNewerFormat means that a later release wrote the message, and will be able to read it.
-	ErrNewerFormat = fmt.Errorf("the message has a format other than %d: upgrade hookonce", wireFormat)
+	ErrNewerFormat = fmt.Errorf("the message has a format later than %d: upgrade hookonce", wireFormat)
 )
 
 // Job is what a message asks of a worker.
@@ -31,34 +30,31 @@ type Job struct {
 	Event event.Event
 	// Retries, if set, asks to apply the event again in place of the claim that this attempt wrote.
 	Retries string
+	// Trace is the W3C traceparent of the span that queued the job, if tracing is on.
+	Trace string
+	// Cache saves compressing the body of a job that was read from the queue.
+	Cache pack.Cache
 }
 
 // wire is a message on the events queue. The body is packed and in base64, because SQS refuses
 // characters that JSON allows, such as U+FFFF.
 type wire struct {
-	Format   int       `json:"v"`
-	Size     int       `json:"size"`
-	Source   string    `json:"source"`
-	ID       string    `json:"id"`
-	Type     string    `json:"type"`
-	Time     time.Time `json:"time"`
-	Account  string    `json:"account,omitempty"`
-	Live     bool      `json:"live,omitempty"`
-	Backfill bool      `json:"backfill,omitempty"`
-	Retries  string    `json:"retries,omitempty"`
-	Body     []byte    `json:"body"`
+	Format  int    `json:"v"`
+	Size    int    `json:"size"`
+	Retries string `json:"retries,omitempty"`
+	Trace   string `json:"traceparent,omitempty"`
+	pack.Envelope
 }
 
 func (j Job) encode() (string, error) {
-	e := j.Event
-	packed := e.Packed()
-	if len(packed) > pack.MaxStored {
+	if err := j.Event.Check(); err != nil {
+		return "", err
+	}
+	sealed := j.Cache.Seal(j.Event)
+	if len(sealed.Body) > pack.MaxStored {
 		return "", ErrTooDense
 	}
-	body, err := json.Marshal(wire{
-		Format: wireFormat, Size: len(e.Body), Source: e.Source, ID: e.ID, Type: e.Type, Time: e.Time,
-		Account: e.Account, Live: e.Live, Backfill: e.Backfill, Retries: j.Retries, Body: packed,
-	})
+	body, err := json.Marshal(wire{Format: wireFormat, Size: len(j.Event.Body), Retries: j.Retries, Trace: j.Trace, Envelope: sealed})
 	return string(body), err
 }
 
@@ -72,7 +68,7 @@ func (k Kind) Read(m Message) (Job, error) {
 	if err != nil {
 		e = event.Event{Source: event.SQS, ID: m.ID, Type: "message", Time: m.Sent, Body: body}
 	}
-	if len(body) > pack.MaxStored/2 && len(e.Packed()) > pack.MaxStored {
+	if len(body) > pack.MaxStored/2 && len(pack.Pack(body)) > pack.MaxStored {
 		return Job{}, ErrTooDense
 	}
 	return Job{Event: e}, nil
@@ -83,13 +79,11 @@ func decode(body string) (Job, error) {
 		return Job{}, ErrNewerFormat
 	}
 	var w wire
-	if err := json.Unmarshal([]byte(body), &w); err != nil || w.Format != wireFormat || w.Source == "" || w.ID == "" {
+	if err := json.Unmarshal([]byte(body), &w); err != nil || w.Format < 1 || w.Source == "" || w.ID == "" {
 		return Job{}, errors.New("not a message of hookonce's: other senders must use the inbox queue")
 	}
-	e, err := event.Event{
-		Source: w.Source, ID: w.ID, Type: w.Type, Time: w.Time, Account: w.Account, Live: w.Live, Backfill: w.Backfill,
-	}.Unpacked(w.Body)
-	return Job{Event: e, Retries: w.Retries}, err
+	e, cache, err := w.Open()
+	return Job{Event: e, Retries: w.Retries, Trace: w.Trace, Cache: cache}, err
 }
 
 // size is about how many bytes the message's event has once it is read.

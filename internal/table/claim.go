@@ -2,16 +2,8 @@ package table
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"strings"
 	"time"
-
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
-
-	"github.com/hookonce/hookonce/event"
-	"github.com/hookonce/hookonce/internal/pack"
 )
 
 // The states of a claimed event. An operator can also make a failed one Dismissed.
@@ -19,10 +11,9 @@ const (
 	Applied   = "applied"
 	Unhandled = "unhandled"
 	Failed    = "failed"
+	// Retrying is an event whose handlers have failed, and whose message is still on its queue.
+	Retrying = "retrying"
 )
-
-// ErrNoPayload means that an event's payload has expired or was never stored.
-var ErrNoPayload = errors.New("the payload is not in the table; payloads are kept for 30 days")
 
 // Claim says that an event has been dealt with. It never expires.
 type Claim struct {
@@ -36,12 +27,16 @@ type Claim struct {
 	Time, Claimed time.Time
 	// Effects are the IDs of the event's effects.
 	Effects []string
+	// Failures counts the runs of the handlers that have failed, and FailingFor is how long they
+	// have been failing. Time in which the handlers could not be run is not counted.
+	Failures   int
+	FailingFor time.Duration
 }
 
-const (
-	claimPrefix   = "claim#"
-	payloadPrefix = "payload#"
-)
+// KeepsPayload reports whether the event may yet be applied, so that its payload must not expire.
+func (c Claim) KeepsPayload() bool { return c.State == Failed || c.State == Retrying }
+
+const claimPrefix = "claim#"
 
 // Claim returns nil if the event with that key has not been claimed.
 func (t *Table) Claim(ctx context.Context, key string) (*Claim, error) {
@@ -65,6 +60,9 @@ func readClaim(it item) Claim {
 		Time:    instant(it, "time"),
 		Claimed: instant(it, "claimed"),
 		Effects: strings.Fields(text(it, "effects")),
+
+		Failures:   int(number(it, "failures")),
+		FailingFor: time.Duration(number(it, "failing")) * time.Millisecond,
 	}
 }
 
@@ -75,74 +73,11 @@ func (t *Table) PutClaim(c Claim, replaced string) Write {
 	it["time"], it["claimed"] = millis(c.Time), millis(c.Claimed)
 	setError(it, c.Error)
 	setText(it, "effects", strings.Join(c.Effects, " "))
+	if c.Failures > 0 {
+		it["failures"], it["failing"] = num(int64(c.Failures)), num(c.FailingFor.Milliseconds())
+	}
 	if replaced == "" {
 		return t.putIf(it, absent)
 	}
 	return t.putIf(it, equals("attempt", str(replaced)))
-}
-
-// PutPayload stores the event that c claims. The payload of a failed event, or one that is held,
-// does not expire. It is the payload that stands in the list of events, so that the list expires with it.
-func (t *Table) PutPayload(e event.Event, c Claim, hold bool) (Write, error) {
-	packed := e.Packed()
-	if len(packed) > pack.MaxStored {
-		return Write{}, fmt.Errorf("the event compresses to %d bytes, and at most %d can be stored", len(packed), pack.MaxStored)
-	}
-	it := newItem(payloadPrefix + c.Key)
-	it["type"], it["time"], it["body"] = str(e.Type), millis(e.Time), bin(packed)
-	setText(it, "account", e.Account)
-	setFlag(it, "live", e.Live)
-	setFlag(it, "backfill", e.Backfill)
-	if c.State != Failed && !hold {
-		it["expires"] = expiry()
-	}
-	enlist(it, eventList(c.State), sortable(c.Claimed)+"#"+c.Key)
-	return t.putIf(it, condition{}), nil
-}
-
-func eventList(state string) string { return "event#" + state }
-
-// Event returns the stored event with that key, or ErrNoPayload.
-func (t *Table) Event(ctx context.Context, key string) (event.Event, error) {
-	it, err := t.get(ctx, payloadPrefix+key)
-	if err != nil {
-		return event.Event{}, err
-	}
-	if it == nil {
-		return event.Event{}, ErrNoPayload
-	}
-	e := event.Event{
-		Type:     text(it, "type"),
-		Time:     instant(it, "time"),
-		Account:  text(it, "account"),
-		Live:     flag(it, "live"),
-		Backfill: flag(it, "backfill"),
-	}
-	e.Source, e.ID, _ = strings.Cut(key, ":")
-	return e.Unpacked(binary(it, "body"))
-}
-
-// ReleasePayload starts the retention of a held payload once none of the event's effects needs it.
-func (t *Table) ReleasePayload(ctx context.Context, key string) error {
-	claim, err := t.Claim(ctx, key)
-	if err != nil || claim == nil || claim.State == Failed {
-		return err
-	}
-	for _, id := range claim.Effects {
-		effect, err := t.Effect(ctx, id)
-		if err != nil || effect != nil && effect.HoldsPayload() {
-			return err
-		}
-	}
-	_, err = t.db.UpdateItem(ctx, &dynamodb.UpdateItemInput{
-		TableName:                 t.name,
-		Key:                       item{"pk": str(payloadPrefix + key)},
-		UpdateExpression:          aws.String("SET expires = :expires"),
-		ConditionExpression:       aws.String("attribute_exists(pk)"),
-		ExpressionAttributeValues: item{":expires": expiry()},
-	})
-	if err != nil && !conditionFailed(err) {
-		return fmt.Errorf("release the payload of %s: %w", key, err)
-	}
-	return nil
 }

@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/feature/dynamodb/attributevalue"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/aws/smithy-go"
@@ -89,6 +92,30 @@ func Subject(w Write) (tableName string, attributes map[string]types.AttributeVa
 	default:
 		return "", nil
 	}
+}
+
+// NameItem says which item a write is for, as far as that can be found out. Nothing but the
+// item's key is shown, since the text goes to logs.
+func (t *Table) NameItem(ctx context.Context, w Write) string {
+	name, attributes := Subject(w)
+	keys := slices.Sorted(maps.Keys(attributes))
+	if w.Put != nil {
+		keys = nil
+		if out, err := t.db.DescribeTable(ctx, &dynamodb.DescribeTableInput{TableName: &name}); err == nil {
+			for _, key := range out.Table.KeySchema {
+				keys = append(keys, *key.AttributeName)
+			}
+		}
+	}
+	if len(keys) == 0 {
+		return "an item of table " + name + " (allow dynamodb:DescribeTable on it to see which)"
+	}
+	for i, key := range keys {
+		var value any
+		_ = attributevalue.UnmarshalWithOptions(attributes[key], &value, func(o *attributevalue.DecoderOptions) { o.UseNumber = true })
+		keys[i] = fmt.Sprintf("%s=%q", key, value)
+	}
+	return "item " + strings.Join(keys, " ") + " of table " + name
 }
 
 // Written returns the records and effects that a transaction puts in this table.

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"crypto/rand"
 	"fmt"
 	"hash/crc32"
 	"strconv"
@@ -10,8 +11,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 )
 
-// format is stored in every item as "v".
-const format = 1
+// format is stored in every item as "v". Items of every earlier format are read too.
+const format = 2
 
 // shards spreads each list over several index partitions, as one takes 1,000 writes a second.
 // It is part of the stored format.
@@ -22,8 +23,8 @@ type item = map[string]types.AttributeValue
 func newItem(pk string) item { return item{"pk": str(pk), "v": num(format)} }
 
 func checkFormat(it item) error {
-	if it != nil && number(it, "v") != format {
-		return fmt.Errorf("item %q has format %d, and this build reads format %d: upgrade hookonce",
+	if it != nil && (number(it, "v") < 1 || number(it, "v") > format) {
+		return fmt.Errorf("item %q has format %d, and this build reads up to format %d: upgrade hookonce",
 			text(it, "pk"), number(it, "v"), format)
 	}
 	return nil
@@ -71,9 +72,14 @@ func setFlag(it item, name string, value bool) {
 
 const maxErrorText = 1000
 
-func setError(it item, message string) {
-	setText(it, "error", strings.ToValidUTF8(message[:min(len(message), maxErrorText)], ""))
+func setError(it item, message string) { setText(it, "error", shorten(message, maxErrorText)) }
+
+func shorten(text string, limit int) string {
+	return strings.ToValidUTF8(text[:min(len(text), limit)], "")
 }
+
+// NewToken returns a random value that tells one write of an item from every other.
+func NewToken() string { return rand.Text()[:16] }
 
 func text(it item, name string) string {
 	if v, ok := it[name].(*types.AttributeValueMemberS); ok {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
@@ -16,7 +17,24 @@ type Record struct {
 	// Version rises with each change. It is 0 for a record that does not exist.
 	Version int64
 	Data    []byte
+	// Deleted is the version at which the record was deleted, if that was its last change. An item
+	// without data stays behind to remember it.
+	Deleted int64
 }
+
+// Next returns the record after a change made at that time. Nil data deletes it. A version is at
+// least the time in milliseconds, so that a table that is rebuilt or restored does not give out
+// versions below those that receivers have seen.
+func (r Record) Next(data []byte, at time.Time) Record {
+	version := max(r.Version+1, r.Deleted+1, at.UnixMilli())
+	if data == nil {
+		return Record{Kind: r.Kind, ID: r.ID, Deleted: version}
+	}
+	return Record{Kind: r.Kind, ID: r.ID, Version: version, Data: data}
+}
+
+// LastChange is the version of the record's last change, its deletion included.
+func (r Record) LastChange() int64 { return max(r.Version, r.Deleted) }
 
 // maxID fits, with a time before it, in the sort key of an index.
 const maxID = 1000
@@ -50,14 +68,25 @@ func (t *Table) Record(ctx context.Context, kind, id string) (Record, error) {
 
 func readRecord(it item) Record {
 	key := strings.SplitN(text(it, "pk"), "#", 3)
+	if it["data"] == nil {
+		return Record{Kind: key[1], ID: key[2], Deleted: number(it, "version")}
+	}
 	return Record{Kind: key[1], ID: key[2], Version: number(it, "version"), Data: []byte(text(it, "data"))}
 }
 
 // PutRecord replaces the record that was read with data, as the next version, unless it has changed.
 func (t *Table) PutRecord(read Record, data []byte) Write {
+	return t.ReplaceRecord(read, read.Next(data, time.Now()))
+}
+
+// ReplaceRecord replaces the record that was read with next, unless it has changed.
+func (t *Table) ReplaceRecord(read, next Record) Write {
 	it := newItem(recordList(read.Kind) + "#" + read.ID)
-	it["version"], it["data"] = num(read.Version+1), str(string(data))
-	enlist(it, recordList(read.Kind), read.ID)
+	it["version"] = num(next.LastChange())
+	if next.Data != nil {
+		it["data"] = str(string(next.Data))
+		enlist(it, recordList(read.Kind), read.ID)
+	}
 	return t.putIf(it, unchanged(read))
 }
 
@@ -74,10 +103,10 @@ func (t *Table) CheckRecord(read Record) Write {
 }
 
 func unchanged(read Record) condition {
-	if read.Version == 0 {
+	if read.LastChange() == 0 {
 		return absent
 	}
-	return equals("version", num(read.Version))
+	return equals("version", num(read.LastChange()))
 }
 
 const oncePrefix = "once#"

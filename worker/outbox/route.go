@@ -100,9 +100,9 @@ func (r Routes) Addresses(name string) (addresses []string) {
 }
 
 // Check returns an error for a route that can match neither an event nor one of the facts.
-func (r Routes) Check(facts []string) error {
+func (r Routes) Check(sources, facts []string) error {
 	for _, rt := range r.routes {
-		if source := rt.pattern.Source(); source != "" && !event.IsSource(source) && !slices.ContainsFunc(facts, rt.pattern.Match) {
+		if source := rt.pattern.Source(); source != "" && !slices.Contains(sources, source) && !slices.ContainsFunc(facts, rt.pattern.Match) {
 			return fmt.Errorf("nothing can match %s: the sources are stripe, sns and sqs, and the facts declared with Mux.Emits are [%s]",
 				rt.pattern, strings.Join(facts, " "))
 		}
@@ -116,7 +116,7 @@ func (r Routes) Forward(e event.Event) (effects []Effect) {
 	if len(addresses) == 0 {
 		return nil
 	}
-	body := e.Packed()
+	body := pack.Pack(e.Body)
 	if len(body) > maxCopied {
 		body = nil
 	}

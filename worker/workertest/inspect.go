@@ -8,7 +8,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/feature/dynamodb/attributevalue"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 
-	"github.com/hookonce/hookonce/event"
 	"github.com/hookonce/hookonce/internal/table"
 	"github.com/hookonce/hookonce/worker"
 )
@@ -64,7 +63,7 @@ func (s *Stack) Facts(types ...string) []Fact {
 	s.tb.Helper()
 	return committed[Fact](s, func(e table.Effect) bool {
 		source, _, _ := strings.Cut(e.Type, ":")
-		return !e.IsEmail() && !event.IsSource(source) && (len(types) == 0 || slices.Contains(types, e.Type))
+		return !e.IsEmail() && !strings.HasPrefix(e.Event, source+":") && (len(types) == 0 || slices.Contains(types, e.Type))
 	})
 }
 

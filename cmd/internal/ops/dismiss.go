@@ -6,6 +6,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/hookonce/hookonce/internal/pack"
 	"github.com/hookonce/hookonce/internal/table"
 )
 
@@ -39,7 +40,7 @@ func (s *Stack) DismissEvents(ctx context.Context, choice EventChoice) iter.Seq2
 func (s *Stack) dismiss(ctx context.Context, st stored) error {
 	claim := st.claim
 	claim.State, claim.Attempt, claim.Claimed = table.Dismissed, newToken(), time.Now()
-	payload, err := s.table.PutPayload(st.event, claim, len(claim.Effects) > 0)
+	payload, err := s.table.PutPayload(pack.Seal(st.event), claim, len(claim.Effects) > 0)
 	if err != nil {
 		return err
 	}

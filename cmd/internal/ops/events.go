@@ -101,8 +101,8 @@ func (s *Stack) claim(ctx context.Context, name string) (*table.Claim, error) {
 	if !plausible(name) {
 		return nil, nil
 	}
-	if source, _, _ := strings.Cut(name, ":"); event.IsSource(source) {
-		return s.table.Claim(ctx, name)
+	if c, err := s.table.Claim(ctx, name); c != nil || err != nil {
+		return c, err
 	}
 	for _, source := range []string{event.Stripe, event.SNS, event.SQS} {
 		if c, err := s.table.Claim(ctx, source+":"+name); c != nil || err != nil {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hookonce/hookonce/event"
+	"github.com/hookonce/hookonce/internal/pack"
 	"github.com/hookonce/hookonce/internal/table"
 	"github.com/hookonce/hookonce/worker/outbox"
 )
@@ -135,7 +136,7 @@ func hasID(effects []table.Effect, id string) bool {
 func (s *Stack) commitEffects(ctx context.Context, e event.Event, claim table.Claim, holdPayload bool, effects []table.Write) error {
 	writes := append([]table.Write{s.table.PutClaim(claim, claim.Attempt)}, effects...)
 	if holdPayload {
-		payload, err := s.table.PutPayload(e, claim, true)
+		payload, err := s.table.PutPayload(pack.Seal(e), claim, true)
 		if err != nil {
 			return err
 		}

@@ -1,15 +1,17 @@
-package dedupe
+package commit
 
 import (
 	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
-	"github.com/hookonce/hookonce/event"
 	"github.com/hookonce/hookonce/internal/pack"
 	"github.com/hookonce/hookonce/internal/table"
 )
@@ -18,14 +20,18 @@ import (
 // method that fails dooms the attempt, whatever the work returns, so most have no error to check.
 // A Tx is for one goroutine.
 type Tx struct {
-	// Note is stored with the claim. When an event is reapplied, Effects starts as it was stored.
-	Note Note
+	// Claim is what the commit stores. It starts as an applied event, with the effects of Prior.
+	Claim table.Claim
+	// Prior is the claim that the commit replaces, or the zero Claim.
+	Prior table.Claim
+	// HoldPayload keeps the payload from expiring until the event's effects release it.
+	HoldPayload bool
 
-	ctx      context.Context //nolint:containedctx // a transaction lives within one call, as in database/sql
-	guard    *Guard
-	event    event.Event
-	attempt  string
-	replaced string
+	ctx     context.Context //nolint:containedctx // a transaction lives within one call, as in database/sql
+	guard   *Guard
+	request Request
+	sealed  pack.Envelope
+	began   time.Time
 
 	records     map[string]*record
 	taken       map[string]bool
@@ -37,18 +43,9 @@ type Tx struct {
 	err   error
 	ended bool
 	held  []*lock
-}
-
-// Note is what a claim says about its event. The zero Note is an applied event without effects.
-type Note struct {
-	// Unhandled says that nothing was done with the event, so that it may be reapplied.
-	Unhandled bool
-	// Failure, if set, marks the event failed. It keeps its payload and may be reapplied.
-	Failure error
-	// Effects are the IDs of the event's effects.
-	Effects []string
-	// HoldPayload keeps the payload from expiring until those effects release it.
-	HoldPayload bool
+	// waited is the time spent in finished waits for the table, and waitingSince is when the present one began.
+	waited       time.Duration
+	waitingSince time.Time
 }
 
 type record struct {
@@ -59,12 +56,11 @@ type record struct {
 func (r *record) changed() bool { return !bytes.Equal(r.data, r.read.Data) }
 
 // next is the record as it stands after the commit.
-func (r *record) next() table.Record {
-	next := r.read
+func (tx *Tx) next(r *record) table.Record {
 	if r.changed() {
-		next.Version, next.Data = next.Version+1, r.data
+		return r.read.Next(r.data, tx.began)
 	}
-	return next
+	return r.read
 }
 
 type write struct {
@@ -75,12 +71,22 @@ type write struct {
 	decisive bool
 }
 
-func newTx(ctx context.Context, g *Guard, e event.Event, prior *table.Claim) *Tx {
-	tx := &Tx{ctx: ctx, guard: g, event: e, attempt: newAttemptID(), records: map[string]*record{}, taken: map[string]bool{}}
+func newTx(ctx context.Context, g *Guard, req Request, prior *table.Claim) *Tx {
+	tx := &Tx{ctx: ctx, guard: g, request: req, began: time.Now(), records: map[string]*record{}, taken: map[string]bool{}}
 	if prior != nil {
-		tx.replaced, tx.Note.Effects = prior.Attempt, prior.Effects
+		tx.Prior = *prior
 	}
+	e := req.Event
+	tx.Claim = table.Claim{Key: e.Key(), Type: e.Type, Time: e.Time, State: table.Applied, Attempt: table.NewToken(), Effects: tx.Prior.Effects}
 	return tx
+}
+
+// Envelope returns the event as it is stored.
+func (tx *Tx) Envelope() pack.Envelope {
+	if tx.sealed.Body == nil {
+		tx.sealed = tx.request.Cache.Seal(tx.request.Event)
+	}
+	return tx.sealed
 }
 
 // Get reads a record into a value, as JSON, and sees what this attempt has put. If the record
@@ -97,7 +103,7 @@ func (tx *Tx) Get(kind, id string, into any) (found bool, err error) {
 }
 
 // Put stages value, which must marshal to a JSON object, as the record. It returns the version
-// that the record has after the commit, which rises by one with each commit that changes it.
+// that the record has after the commit, which rises with each commit that changes it.
 func (tx *Tx) Put(kind, id string, value any) (version int64) {
 	r, err := tx.record(kind, id)
 	if err != nil {
@@ -112,11 +118,53 @@ func (tx *Tx) Put(kind, id string, value any) (version int64) {
 		err = fmt.Errorf("it has %d bytes, and at most %d can be stored", len(data), pack.MaxStored)
 	}
 	if err != nil {
-		_ = tx.Fail(fmt.Errorf("%w: put %s record %s: %w", ErrInvalid, kind, id, err))
+		_ = tx.Fail(fmt.Errorf("%w: put %s record %s: %w", table.ErrInvalid, kind, id, err))
 		return 0
 	}
 	r.data = data
-	return r.next().Version
+	return tx.next(r).Version
+}
+
+// Delete stages the removal of a record, and returns the version of that change.
+func (tx *Tx) Delete(kind, id string) (version int64) {
+	r, err := tx.record(kind, id)
+	if err != nil {
+		return 0
+	}
+	r.data = nil
+	return tx.next(r).LastChange()
+}
+
+// Changed lists the records that the commit would change, as they would be, by kind and ID.
+func (tx *Tx) Changed() (changed []table.Record) {
+	for _, name := range slices.Sorted(maps.Keys(tx.records)) {
+		if r := tx.records[name]; r.changed() {
+			changed = append(changed, tx.next(r))
+		}
+	}
+	return changed
+}
+
+// Waited is how long the work has waited for the table and for other events' turns on a record.
+// It may be called from any goroutine.
+func (tx *Tx) Waited() time.Duration {
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	if tx.waitingSince.IsZero() {
+		return tx.waited
+	}
+	return tx.waited + time.Since(tx.waitingSince)
+}
+
+func (tx *Tx) startWaiting() (stop func()) {
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	tx.waitingSince = time.Now()
+	return func() {
+		tx.mu.Lock()
+		defer tx.mu.Unlock()
+		tx.waited, tx.waitingSince = tx.waited+time.Since(tx.waitingSince), time.Time{}
+	}
 }
 
 func (tx *Tx) record(kind, id string) (*record, error) {
@@ -124,6 +172,7 @@ func (tx *Tx) record(kind, id string) (*record, error) {
 	if r := tx.records[name]; r != nil {
 		return r, nil
 	}
+	defer tx.startWaiting()()
 	if err := tx.queueFor(name); err != nil {
 		return nil, tx.Fail(unavailable(err))
 	}
@@ -145,13 +194,14 @@ func (tx *Tx) Once(key string) bool {
 	if tx.taken[key] {
 		return false
 	}
+	defer tx.startWaiting()()
 	taken, err := tx.guard.table.Taken(tx.ctx, key)
 	if err != nil {
 		_ = tx.Fail(unavailable(err))
 		return false
 	}
 	if !taken {
-		tx.writes = append(tx.writes, write{item: tx.guard.table.Take(key, tx.event.Key()), lock: "#" + key})
+		tx.writes = append(tx.writes, write{item: tx.guard.table.Take(key, tx.Claim.Key), lock: "#" + key})
 	}
 	tx.taken[key] = true
 	return !taken

@@ -6,7 +6,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/hookonce/hookonce/dedupe"
+	"github.com/hookonce/hookonce/internal/awsconf"
 	"github.com/hookonce/hookonce/internal/backoff"
 	"github.com/hookonce/hookonce/internal/queue"
 	"github.com/hookonce/hookonce/internal/table"
@@ -14,10 +14,25 @@ import (
 
 // What can become of a message, besides the states of a claim.
 const (
-	duplicate  = "duplicate"
-	retry      = "retry"
-	deadLetter = "dead_letter"
+	duplicate    = "duplicate"
+	retry        = "retry"
+	deadLettered = "dead_letter"
 )
+
+// consumers returns a consumer for each queue that the worker reads.
+func (w *Worker) consumers(ctx context.Context) (consumers []*queue.Consumer, err error) {
+	for _, kind := range queue.Kinds {
+		q, err := w.queues.Open(ctx, kind)
+		if err != nil {
+			return nil, err
+		}
+		consumers = append(consumers, &queue.Consumer{
+			Queue: q, Visibility: w.cfg.Visibility, Poll: min(w.cfg.RetryBase, w.cfg.Visibility, awsconf.MaxPoll), Log: w.cfg.Log,
+			Handle: func(ctx context.Context, m queue.Message) time.Duration { return w.handle(ctx, kind, m) },
+		})
+	}
+	return consumers, nil
+}
 
 // handle returns zero once the message may be deleted, or else how long to wait for the next try.
 func (w *Worker) handle(ctx context.Context, from queue.Kind, m queue.Message) (retryIn time.Duration) {
@@ -28,10 +43,9 @@ func (w *Worker) handle(ctx context.Context, from queue.Kind, m queue.Message) (
 	case errors.Is(err, queue.ErrNewerFormat):
 		outcome = retry
 	case err != nil:
-		outcome, err = w.bury(ctx, from, m, err)
+		outcome, err = w.deadLetter(ctx, from, m, err)
 	default:
-		// An operator's retry runs once.
-		outcome, err = w.settle(ctx, job, job.Retries != "" || began.Sub(m.FirstReceived) >= w.cfg.RetryFor)
+		outcome, err = w.settle(ctx, job)
 	}
 
 	attrs := []slog.Attr{slog.String("key", job.Event.Key()), slog.String("type", job.Event.Type), slog.String("outcome", outcome)}
@@ -53,35 +67,8 @@ func (w *Worker) handle(ctx context.Context, from queue.Kind, m queue.Message) (
 	return retryIn
 }
 
-// settle applies the event, or stores it as failed if its handlers have had their last chance.
-func (w *Worker) settle(ctx context.Context, job queue.Job, lastChance bool) (outcome string, cause error) {
-	outcome, cause = w.apply(ctx, job, w.outbox.Start)
-	switch {
-	case cause == nil:
-		return outcome, nil
-	case errors.Is(cause, dedupe.ErrDuplicate):
-		return duplicate, nil
-	case errors.Is(cause, dedupe.ErrUnavailable), ctx.Err() != nil:
-		return retry, cause
-	case !lastChance && !errors.As(cause, &permanentError{}) && !errors.Is(cause, dedupe.ErrInvalid):
-		return retry, cause
-	}
-	err := w.guard.Reapply(ctx, w.dated(job.Event), job.Retries, func(tx *dedupe.Tx) error {
-		tx.Note.Failure = cause
-		return nil
-	})
-	switch {
-	case err == nil:
-		return table.Failed, cause
-	case errors.Is(err, dedupe.ErrDuplicate):
-		return duplicate, nil
-	default:
-		return retry, err
-	}
-}
-
-// bury moves a message that can never be read to its dead-letter queue.
-func (w *Worker) bury(ctx context.Context, from queue.Kind, m queue.Message, reason error) (outcome string, cause error) {
+// deadLetter moves a message that can never be read to its dead-letter queue.
+func (w *Worker) deadLetter(ctx context.Context, from queue.Kind, m queue.Message, reason error) (outcome string, cause error) {
 	dead, err := w.queues.OpenDead(ctx, from)
 	if err == nil {
 		err = dead.Adopt(ctx, m, reason.Error())
@@ -89,5 +76,5 @@ func (w *Worker) bury(ctx context.Context, from queue.Kind, m queue.Message, rea
 	if err != nil {
 		return retry, errors.Join(reason, err)
 	}
-	return deadLetter, reason
+	return deadLettered, reason
 }

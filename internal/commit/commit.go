@@ -1,4 +1,4 @@
-package dedupe
+package commit
 
 import (
 	"cmp"
@@ -48,32 +48,23 @@ func (tx *Tx) commit() error {
 		return err
 	}
 	if canceled, ok := errors.AsType[*table.CanceledError](err); ok {
-		return explain(canceled, writes)
+		return tx.explain(canceled, writes)
 	}
 	return &retryError{cause: err}
 }
 
 // staged lists the whole transaction, the claim first.
 func (tx *Tx) staged() ([]write, error) {
-	t, e := tx.guard.table, tx.event
-	claim := table.Claim{
-		Key: e.Key(), Type: e.Type, Time: e.Time, Claimed: time.Now(),
-		State: table.Applied, Attempt: tx.attempt, Effects: tx.Note.Effects,
-	}
-	switch {
-	case tx.Note.Failure != nil:
-		claim.State, claim.Error = table.Failed, tx.Note.Failure.Error()
-	case tx.Note.Unhandled:
-		claim.State = table.Unhandled
-	}
-	payload, err := t.PutPayload(e, claim, tx.Note.HoldPayload)
+	t := tx.guard.table
+	tx.Claim.Claimed = time.Now()
+	payload, err := t.PutPayload(tx.Envelope(), tx.Claim, tx.HoldPayload)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
+		return nil, fmt.Errorf("%w: %w", table.ErrInvalid, err)
 	}
-	writes := []write{{item: t.PutClaim(claim, tx.replaced)}, {item: payload}}
+	writes := []write{{item: t.PutClaim(tx.Claim, tx.Prior.Attempt)}, {item: payload}}
 	for name, r := range tx.records {
 		if r.changed() {
-			writes = append(writes, write{item: t.PutRecord(r.read, r.data), lock: name})
+			writes = append(writes, write{item: t.ReplaceRecord(r.read, tx.next(r)), lock: name})
 		} else {
 			writes = append(writes, write{item: t.CheckRecord(r.read), lock: name})
 		}
@@ -82,11 +73,10 @@ func (tx *Tx) staged() ([]write, error) {
 }
 
 // explain tells a lost race, which is run again, from a condition that the work itself set.
-func explain(canceled *table.CanceledError, writes []write) error {
+func (tx *Tx) explain(canceled *table.CanceledError, writes []write) error {
 	outdated := slices.ContainsFunc(canceled.Failed, func(i int) bool { return !writes[i].decisive })
 	if len(canceled.Failed) > 0 && len(canceled.Contended) == 0 && !outdated {
-		name, _ := table.Subject(writes[canceled.Failed[0]].item)
-		return fmt.Errorf("the condition of a write to table %s failed", name)
+		return fmt.Errorf("the condition of a write to %s failed", tx.guard.table.NameItem(tx.ctx, writes[canceled.Failed[0]].item))
 	}
 	retry := &retryError{cause: canceled}
 	for _, i := range slices.Concat(canceled.Failed, canceled.Contended) {

@@ -1,4 +1,4 @@
-package dedupe
+package commit
 
 import (
 	"errors"
@@ -52,7 +52,7 @@ func (tx *Tx) handOver() {
 	defer tx.mu.Unlock()
 	for _, turn := range tx.held {
 		if r := tx.records[turn.key]; r != nil {
-			turn.left = new(r.next())
+			turn.left = new(tx.next(r))
 		}
 	}
 }
