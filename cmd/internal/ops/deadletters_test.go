@@ -47,7 +47,7 @@ func TestDeadLettersAreListedAndThenRedrivenUnderTheirKeys(t *testing.T) {
 	f.wantOutcomes(f.ops.Redrive(t.Context(), false), queued...)
 
 	f.run(f.worker(""))
-	f.await(ops.Status{})
+	f.await(ops.Counts{})
 	var claimed []string
 	for _, e := range all(t, f.ops.Events(t.Context(), ops.EventFilter{})) {
 		claimed = append(claimed, e.Key)
@@ -62,7 +62,7 @@ func TestRedriveEndsWhileAWorkerSendsTheMessageBack(t *testing.T) {
 	f.bury(queue.Events, "m1", "unreadable")
 	f.run(f.worker(""))
 	f.wantOutcomes(f.ops.Redrive(t.Context(), false), ops.Queued)
-	f.await(ops.Status{DeadLetters: 1})
+	f.await(ops.Counts{DeadLetters: 1})
 	letters := all(t, f.ops.DeadLetters(t.Context(), 0, true))
 	if len(letters) != 1 || letters[0].ID != "m1" || letters[0].Key != "" || string(letters[0].Body) != "unreadable" {
 		t.Errorf("dead letters are %+v", letters)

@@ -115,7 +115,7 @@ func TestDismiss(t *testing.T) {
 	byTarget.DryRun = false
 	f.wantOutcomes(f.ops.DismissEffects(t.Context(), byTarget), ops.Dismissed)
 	f.wantOutcomes(f.ops.DismissEffects(t.Context(), ops.EffectChoice{IDs: []string{"fx_uncertain", "fx_sent"}}), ops.Dismissed, ops.Refused)
-	if status, err := f.ops.Status(t.Context()); err != nil || status != (ops.Status{EffectsPending: 1}) {
+	if status, err := f.ops.Status(t.Context()); err != nil || status.Counts != (ops.Counts{EffectsPending: 1}) {
 		t.Errorf("status is %+v, %v", status, err)
 	}
 }

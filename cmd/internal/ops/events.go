@@ -1,9 +1,7 @@
 package ops
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -105,6 +103,9 @@ func (s *Stack) claim(ctx context.Context, name string) (*table.Claim, error) {
 		return c, err
 	}
 	for _, source := range []string{event.Stripe, event.SNS, event.SQS} {
+		if !plausible(source + ":" + name) {
+			continue
+		}
 		if c, err := s.table.Claim(ctx, source+":"+name); c != nil || err != nil {
 			return c, err
 		}
@@ -176,39 +177,3 @@ func (s *Stack) readEffects(ctx context.Context, ids []string) (effects []table.
 	return effects, nil
 }
 
-// Payload is a body, which need not be JSON.
-type Payload []byte
-
-// MarshalJSON gives JSON as it is, and anything else as a string.
-func (p Payload) MarshalJSON() ([]byte, error) {
-	switch {
-	case p == nil:
-		return []byte("null"), nil
-	case json.Valid(p):
-		return p, nil
-	default:
-		return json.Marshal(string(p))
-	}
-}
-
-// maxIndented bounds the depth that is indented, since the indentation grows with its square.
-const maxIndented = 32
-
-// String indents JSON.
-func (p Payload) String() string {
-	depth, deepest := 0, 0
-	for _, b := range p {
-		switch b {
-		case '{', '[':
-			depth++
-		case '}', ']':
-			depth = max(depth-1, 0)
-		}
-		deepest = max(deepest, depth)
-	}
-	var indented bytes.Buffer
-	if deepest > maxIndented || json.Indent(&indented, p, "", "  ") != nil {
-		return string(p)
-	}
-	return indented.String()
-}

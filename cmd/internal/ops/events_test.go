@@ -46,11 +46,11 @@ func (f fixture) wantCommits(want int64) {
 	}
 }
 
-func (f fixture) await(want ops.Status) {
+func (f fixture) await(want ops.Counts) {
 	f.t.Helper()
 	awstest.Eventually(f.t, "the stack has settled", func() bool {
 		status, err := f.ops.Status(f.t.Context())
-		return err == nil && status == want
+		return err == nil && status.Counts == want
 	})
 }
 
@@ -91,7 +91,7 @@ func (f fixture) fail(e event.Event) *atomic.Bool {
 	f.check(err)
 	f.check(events.Send(f.t.Context(), queue.Job{Event: e}))
 	defer f.run(f.worker("", counting(&broken)))()
-	f.await(ops.Status{EventsFailed: 1})
+	f.await(ops.Counts{EventsFailed: 1})
 	return &broken
 }
 
@@ -110,7 +110,7 @@ func TestADismissedEventIsAppliedOnlyByALaterRetry(t *testing.T) {
 		t.Errorf("a repeat gives %v", err)
 	}
 	f.run(w)
-	f.await(ops.Status{})
+	f.await(ops.Counts{})
 	f.wantOutcomes(f.ops.RetryEvents(t.Context(), ops.EventChoice{}, 0))
 	f.wantCommits(0)
 
@@ -126,13 +126,13 @@ func TestRetriesWaitForAWorkerAndApplyOnce(t *testing.T) {
 	f.check(f.worker("").Apply(t.Context(), stripeEvent("evt_1")))
 
 	f.wantOutcomes(f.ops.RetryEvents(t.Context(), ops.EventChoice{Names: first.Names, DryRun: true}, 0), ops.Queued)
-	f.await(ops.Status{})
+	f.await(ops.Counts{})
 	f.wantOutcomes(f.ops.RetryEvents(t.Context(), first, 0), ops.Queued)
 	f.wantOutcomes(f.ops.RetryEvents(t.Context(), first, 0), ops.Queued)
 	f.replay(first, "*="+receiver.URL, ops.Scheduled)
 
 	f.run(f.worker("*="+receiver.URL, counting(nil)))
-	f.await(ops.Status{})
+	f.await(ops.Counts{})
 	f.wantCommits(1)
 	if calls := receiver.Calls(); len(calls) != 1 {
 		t.Errorf("%d calls, want 1", len(calls))
@@ -149,7 +149,7 @@ func TestReplayKeepsKeysAndRunsNoHandler(t *testing.T) {
 	f.check(err)
 	f.check(events.Send(t.Context(), queue.Job{Event: stripeEvent("evt_1")}))
 	stop := f.run(w)
-	f.await(ops.Status{})
+	f.await(ops.Counts{})
 	awstest.Eventually(t, "the call is recorded", func() bool { return f.effectsOfFirst()[0].State == table.Sent })
 	stop()
 
@@ -157,7 +157,7 @@ func TestReplayKeepsKeysAndRunsNoHandler(t *testing.T) {
 	f.replay(ops.EventChoice{}, both, ops.Scheduled, ops.Scheduled)
 	f.replay(first, both, ops.Skipped, ops.Skipped)
 	f.run(w)
-	f.await(ops.Status{})
+	f.await(ops.Counts{})
 
 	effects := f.effectsOfFirst()
 	var keys []string
@@ -210,7 +210,7 @@ func TestHistoryIsReplayedOnlyByName(t *testing.T) {
 
 	f.replay(ops.EventChoice{}, "*="+hook, ops.Skipped, ops.Skipped)
 	f.replay(first, "sns:*="+hook, ops.Refused)
-	f.await(ops.Status{})
+	f.await(ops.Counts{})
 	f.replay(ops.EventChoice{Names: []string{"evt_1", "evt_2"}}, "*="+hook, ops.Scheduled, ops.Scheduled)
 }
 

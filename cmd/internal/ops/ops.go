@@ -9,7 +9,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/hookonce/hookonce/internal/queue"
 	"github.com/hookonce/hookonce/internal/table"
@@ -33,46 +32,6 @@ func New(cfg aws.Config, name string) *Stack {
 
 // Check returns an error that says what to do, unless the stack's table exists.
 func (s *Stack) Check(ctx context.Context) error { return s.table.Check(ctx) }
-
-// Status counts what is under way and what waits for an operator. On AWS it can lag by a minute.
-type Status struct {
-	Queued           int `json:"queued"`
-	DeadLetters      int `json:"dead_letters"`
-	EventsFailed     int `json:"events_failed"`
-	EffectsPending   int `json:"effects_pending"`
-	EffectsDead      int `json:"effects_dead"`
-	EffectsUncertain int `json:"effects_uncertain"`
-}
-
-// Status reads the queues' depths and the open lists.
-func (s *Stack) Status(ctx context.Context) (st Status, err error) {
-	var reads errgroup.Group
-	reads.Go(func() (err error) { st.Queued, err = depth(ctx, s.queues.Open); return err })
-	reads.Go(func() (err error) { st.DeadLetters, err = depth(ctx, s.queues.OpenDead); return err })
-	reads.Go(func() (err error) { st.EventsFailed, err = s.table.CountEvents(ctx, table.Failed); return err })
-	reads.Go(func() (err error) { st.EffectsPending, err = s.table.CountEffects(ctx, table.Pending); return err })
-	reads.Go(func() (err error) { st.EffectsDead, err = s.table.CountEffects(ctx, table.Dead); return err })
-	reads.Go(func() (err error) { st.EffectsUncertain, err = s.table.CountEffects(ctx, table.Uncertain); return err })
-	err = reads.Wait()
-	return st, err
-}
-
-type opener func(context.Context, queue.Kind) (*queue.Queue, error)
-
-func depth(ctx context.Context, open opener) (total int, err error) {
-	for _, kind := range queue.Kinds {
-		q, err := open(ctx, kind)
-		if err != nil {
-			return 0, err
-		}
-		n, err := q.Depth(ctx)
-		if err != nil {
-			return 0, err
-		}
-		total += n
-	}
-	return total, nil
-}
 
 // Change is what became of one event, effect or message that an operator asked about.
 type Change struct {
@@ -113,5 +72,8 @@ func (s *Stack) commit(ctx context.Context, writes ...table.Write) error {
 
 const changedMeanwhile = "something else wrote it at the same moment; look at it again"
 
+// maxID is the longest ID or key that the table stores.
+const maxID = 1000
+
 // plausible keeps an ID that DynamoDB would refuse from failing the read that it shares with others.
-func plausible(id string) bool { return id != "" && len(id) <= 1024 && utf8.ValidString(id) }
+func plausible(id string) bool { return id != "" && len(id) <= maxID && utf8.ValidString(id) }

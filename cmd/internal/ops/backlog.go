@@ -1,0 +1,91 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/hookonce/hookonce/internal/table"
+)
+
+// Backlog is the pending effects of one target. All email counts as one target, AnyEmail.
+type Backlog struct {
+	Target string `json:"target"`
+	// State is Failing, Overdue or Sending.
+	State   string `json:"state"`
+	Pending int    `json:"pending"`
+	// Oldest is when the longest waiting effect was created.
+	Oldest time.Time `json:"oldest"`
+	// Error is the most recent one among a sample of the effects.
+	Error string `json:"error,omitempty"`
+}
+
+// The states of a Backlog.
+const (
+	Sending = "sending"
+	Failing = "failing"
+	Overdue = "overdue"
+)
+
+// Troubled reports whether the effects are held up.
+func (b Backlog) Troubled() bool { return b.State != Sending }
+
+const (
+	// overdueAfter is how long past its due time an effect may wait. Under Lambda the sweep runs once a minute.
+	overdueAfter = 5 * time.Minute
+	// laneSample is how many effects are read from each end of a lane, since the index holds neither targets nor errors.
+	laneSample = 10
+)
+
+func (s *Stack) backlogs(ctx context.Context) ([]Backlog, error) {
+	lanes := map[string][]table.Waiting{}
+	err := s.table.NextDue(ctx, math.MaxInt32, func(w table.Waiting) { lanes[w.Lane] = append(lanes[w.Lane], w) })
+	if err != nil {
+		return nil, err
+	}
+	backlogs := []Backlog{}
+	for _, lane := range lanes {
+		b, err := s.backlog(ctx, lane)
+		if err != nil {
+			return nil, err
+		}
+		if b.Target != "" {
+			backlogs = append(backlogs, b)
+		}
+	}
+	slices.SortFunc(backlogs, func(a, b Backlog) int { return cmp.Or(a.Oldest.Compare(b.Oldest), cmp.Compare(a.Target, b.Target)) })
+	return backlogs, nil
+}
+
+// backlog has no Target if the index lags and none of the lane's effects is pending any more.
+func (s *Stack) backlog(ctx context.Context, lane []table.Waiting) (Backlog, error) {
+	slices.SortFunc(lane, func(a, b table.Waiting) int { return a.Due.Compare(b.Due) })
+	b := Backlog{State: Sending, Pending: len(lane), Oldest: time.Now()}
+	var sample []string
+	for i, w := range lane {
+		if i < laneSample || i >= len(lane)-laneSample {
+			sample = append(sample, w.ID)
+		}
+		if w.Created.Before(b.Oldest) {
+			b.Oldest = w.Created.UTC()
+		}
+	}
+	effects, err := s.readEffects(ctx, sample)
+	for _, e := range effects {
+		if e.State != table.Pending {
+			b.Pending--
+			continue
+		}
+		if b.Target = e.Target(); e.IsEmail() {
+			b.Target = AnyEmail
+		}
+		if e.Error != "" {
+			b.State, b.Error = Failing, e.Error
+		} else if b.State == Sending && time.Since(e.Due) > overdueAfter {
+			b.State = Overdue
+		}
+	}
+	return b, err
+}

@@ -1,0 +1,133 @@
+package ops
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/hookonce/hookonce/internal/queue"
+	"github.com/hookonce/hookonce/internal/table"
+)
+
+// Counts says how much is under way and how much waits for an operator. On AWS it can lag by a minute.
+type Counts struct {
+	Queued           int `json:"queued"`
+	DeadLetters      int `json:"dead_letters"`
+	EventsFailed     int `json:"events_failed"`
+	EffectsPending   int `json:"effects_pending"`
+	EffectsDead      int `json:"effects_dead"`
+	EffectsUncertain int `json:"effects_uncertain"`
+	EventsRetrying   int `json:"events_retrying"`
+	Alerts           int `json:"alerts"`
+}
+
+// Status is the health of a stack.
+type Status struct {
+	Counts
+
+	// Targets are those that have pending effects, the longest waiting first.
+	Targets []Backlog `json:"targets"`
+	// Workers are those that are running.
+	Workers []table.Heartbeat `json:"workers"`
+}
+
+// Status reads the queues' depths, the lists of what is open, and the workers' heartbeats.
+func (s *Stack) Status(ctx context.Context) (st Status, err error) {
+	var reads errgroup.Group
+	reads.Go(func() (err error) { st.Queued, err = depth(ctx, s.queues.Open); return err })
+	reads.Go(func() (err error) { st.DeadLetters, err = depth(ctx, s.queues.OpenDead); return err })
+	reads.Go(func() (err error) { st.EventsFailed, err = s.table.CountEvents(ctx, table.Failed); return err })
+	reads.Go(func() (err error) { st.EventsRetrying, err = s.table.CountEvents(ctx, table.Retrying); return err })
+	reads.Go(func() (err error) { st.EffectsDead, err = s.table.CountEffects(ctx, table.Dead); return err })
+	reads.Go(func() (err error) { st.EffectsUncertain, err = s.table.CountEffects(ctx, table.Uncertain); return err })
+	reads.Go(func() (err error) { st.Targets, err = s.backlogs(ctx); return err })
+	reads.Go(func() (err error) { st.Workers, err = s.table.Workers(ctx); return err })
+	err = reads.Wait()
+	for _, target := range st.Targets {
+		st.EffectsPending += target.Pending
+	}
+	return st, err
+}
+
+type opener func(context.Context, queue.Kind) (*queue.Queue, error)
+
+func depth(ctx context.Context, open opener) (total int, err error) {
+	for _, kind := range queue.Kinds {
+		q, err := open(ctx, kind)
+		if err != nil {
+			return 0, err
+		}
+		n, err := q.Depth(ctx)
+		if err != nil {
+			return 0, err
+		}
+		total += n
+	}
+	return total, nil
+}
+
+// Problem is something that an operator should look at.
+type Problem struct {
+	// Name is "workers", "target", or the name of one of the Counts.
+	Name string `json:"name"`
+	// Detail says what is wrong, and which command shows more.
+	Detail string `json:"detail"`
+}
+
+// Problems is empty for a healthy stack.
+func (st Status) Problems() []Problem {
+	problems := []Problem{}
+	for _, sentence := range st.WorkerProblems() {
+		problems = append(problems, Problem{"workers", sentence})
+	}
+	for _, count := range []struct {
+		name    string
+		n       int
+		command string
+	}{
+		{"dead_letters", st.DeadLetters, "dlq list"},
+		{"events_failed", st.EventsFailed, "events list --state failed"},
+		{"events_retrying", st.EventsRetrying, "events list --state retrying"},
+		{"effects_dead", st.EffectsDead, "effects list --state dead"},
+		{"effects_uncertain", st.EffectsUncertain, "effects list --state uncertain"},
+		{"alerts", st.Alerts, "alerts list"},
+	} {
+		if count.n > 0 {
+			problems = append(problems, Problem{count.name, fmt.Sprintf("%d waiting: see `hookonce %s`", count.n, count.command)})
+		}
+	}
+	for _, b := range st.Targets {
+		if b.Troubled() {
+			problems = append(problems, Problem{"target", fmt.Sprintf("%s is %s, with %d pending for up to %s: see `hookonce effects list --state pending --target %[1]s`",
+				b.Target, b.State, b.Pending, Span(time.Since(b.Oldest)))})
+		}
+	}
+	return problems
+}
+
+// WorkerProblems has a sentence if no worker is running, and one for each setting on which the workers disagree.
+func (st Status) WorkerProblems() (sentences []string) {
+	if len(st.Workers) == 0 {
+		return []string{"No worker is running, so no event is applied and nothing is sent."}
+	}
+	for _, difference := range table.Disagreements(st.Workers) {
+		sentences = append(sentences, "Workers disagree on "+difference+".")
+	}
+	return sentences
+}
+
+// Span writes a duration for people, rounded down to the largest unit that loses little.
+func Span(d time.Duration) string {
+	switch {
+	case d < time.Minute:
+		return fmt.Sprintf("%d s", max(d, 0)/time.Second)
+	case d < 2*time.Hour:
+		return fmt.Sprintf("%d min", d/time.Minute)
+	case d < 48*time.Hour:
+		return fmt.Sprintf("%d h", d/time.Hour)
+	default:
+		return fmt.Sprintf("%d days", d/(24*time.Hour))
+	}
+}
