@@ -14,6 +14,7 @@ import (
 	"github.com/hookonce/hookonce/cmd/internal/reconcile"
 	"github.com/hookonce/hookonce/internal/secret"
 	"github.com/hookonce/hookonce/internal/table"
+	"github.com/hookonce/hookonce/stripeapi"
 )
 
 const (
@@ -24,11 +25,6 @@ const (
 	// loggedDifferences bounds the log of one daily run.
 	loggedDifferences = 100
 )
-
-type stripeAPISettings struct {
-	StripeAPIKey  string `name:"stripe-api-key" env:"STRIPE_API_KEY" placeholder:"KEY" help:"A restricted key with read access (rk_…), or ssm:/path."`
-	StripeAPIBase string `name:"stripe-api-base" env:"STRIPE_API_BASE" placeholder:"URL" help:"Where Stripe's API is. Default: https://api.stripe.com."`
-}
 
 type reconcileCommand struct {
 	Since   pastTime `placeholder:"WHEN" help:"How far back: an age (72h, 7d), a date in UTC, or a time in RFC 3339. Default: 30d, and all history with --against."`
@@ -98,37 +94,37 @@ func (c *reconcileCommand) config(ctx context.Context, window time.Duration, con
 	if err != nil {
 		return cfg, err
 	}
-	scope, key, err := c.scope(ctx, cmp.Or(c.Since.at, time.Now().Add(-window)), connect)
-	switch {
-	case err != nil:
+	if cfg.Scope, err = scopeSince(cmp.Or(c.Since.at, time.Now().Add(-window))); err != nil {
 		return cfg, err
-	case key.Live() && testMode:
-		return cfg, errors.New("STRIPE_API_KEY: this is a live key, but HOOKONCE_STRIPE_MODE is test; give the key of the stack's own mode")
-	case !key.Live() && !testMode:
-		return cfg, errors.New("STRIPE_API_KEY: this is a test key, but the stack is live; give a live key, or set HOOKONCE_STRIPE_MODE=test for a test stack")
 	}
-	cfg.Scope = scope
-	cfg.AWS, err = connect(ctx)
+	if cfg.AWS, err = connect(ctx); err != nil {
+		return cfg, err
+	}
+	cfg.Stripe, err = c.client(cfg.AWS, testMode)
 	return cfg, err
 }
 
-// scope connects to AWS only for a key in SSM.
-func (c *reconcileCommand) scope(ctx context.Context, since time.Time, connect connector) (scope reconcile.Scope, key reconcile.Key, err error) {
-	scope = reconcile.Scope{Since: since.Truncate(time.Second), Now: time.Now()}
+func scopeSince(since time.Time) (reconcile.Scope, error) {
+	scope := reconcile.Scope{Since: since.Truncate(time.Second), Now: time.Now()}
 	if !scope.Since.Before(scope.Until()) {
-		return scope, key, fmt.Errorf("--since: it leaves nothing to compare, as the last %.0f minutes are left alone; go further back", reconcile.Grace.Minutes())
+		return scope, fmt.Errorf("--since: it leaves nothing to compare, as the last %.0f minutes are left alone; go further back", reconcile.Grace.Minutes())
 	}
+	return scope, nil
+}
+
+// clientOfEitherMode takes the mode from the key, since no stack is involved. It connects to AWS only for a key in SSM.
+func (s stripeAPISettings) clientOfEitherMode(ctx context.Context) (_ *stripeapi.Client, err error) {
 	var cfg aws.Config
-	if strings.HasPrefix(c.StripeAPIKey, "ssm:") {
+	if strings.HasPrefix(s.StripeAPIKey, "ssm:") {
 		if cfg, err = connect(ctx); err != nil {
-			return scope, key, err
+			return nil, err
 		}
 	}
-	if key, err = secret.Read(ctx, cfg, "STRIPE_API_KEY", c.StripeAPIKey, reconcile.ParseKey); err != nil {
-		return scope, key, err
+	testMode, err := secret.Read(ctx, cfg, "STRIPE_API_KEY", s.StripeAPIKey, func(key string) (bool, error) { return strings.Contains(key, "k_test_"), nil })
+	if err != nil {
+		return nil, err
 	}
-	scope.Stripe, err = reconcile.NewStripe(key, c.StripeAPIBase)
-	return scope, key, err
+	return s.client(cfg, testMode)
 }
 
 func (c *reconcileCommand) compareExport(ctx context.Context, out *reconcileReport) (differences int, err error) {
@@ -143,8 +139,11 @@ func (c *reconcileCommand) compareExport(ctx context.Context, out *reconcileRepo
 	if err != nil {
 		return 0, fmt.Errorf("%s: %w", name, err)
 	}
-	scope, _, err := c.scope(ctx, c.Since.at, connect)
+	scope, err := scopeSince(c.Since.at)
 	if err != nil {
+		return 0, err
+	}
+	if scope.Stripe, err = c.clientOfEitherMode(ctx); err != nil {
 		return 0, err
 	}
 	scope.Progress = out.progress

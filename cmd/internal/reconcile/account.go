@@ -44,7 +44,7 @@ func (r *run) checkAccount(ctx context.Context) error {
 		if !e.Live || e.Account != "" {
 			continue
 		}
-		if listed, err := r.Stripe.lists(ctx, e); listed || err != nil {
+		if listed, err := r.lists(ctx, e); listed || err != nil {
 			return err
 		}
 		missed++
@@ -55,7 +55,7 @@ func (r *run) checkAccount(ctx context.Context) error {
 	return nil
 }
 
-func (s *Stripe) lists(ctx context.Context, e event.Event) (listed bool, err error) {
+func (s Scope) lists(ctx context.Context, e event.Event) (listed bool, err error) {
 	second := url.Values{"types[]": {e.Type}, "created[gte]": {number(e.Time.Unix())}, "created[lt]": {number(e.Time.Unix() + 1)}}
 	err = s.list(ctx, events, second, func(page []gjson.Result) error {
 		listed = listed || slices.ContainsFunc(page, func(one gjson.Result) bool { return idOf(one) == e.ID })

@@ -45,7 +45,7 @@ func (x *Export) Against(ctx context.Context, scope Scope, report func(Mismatch)
 	// Nothing is reported before the first match, since a wrong key would show every payment as absent.
 	var held []Mismatch
 	read := 0
-	err = scope.Stripe.list(ctx, charges, scope.createdFrom(scope.Since, url.Values{}), func(page []gjson.Result) error {
+	err = scope.list(ctx, charges, scope.createdFrom(scope.Since, url.Values{}), func(page []gjson.Result) error {
 		for _, charge := range page {
 			if !captured(charge) {
 				continue
@@ -112,7 +112,7 @@ func (x *Export) sessions(ctx context.Context, scope Scope) (map[string]string, 
 		return sessionOf, nil
 	}
 	read := 0
-	return sessionOf, scope.Stripe.list(ctx, sessions, scope.completedSessions(), func(page []gjson.Result) error {
+	return sessionOf, scope.list(ctx, sessions, scope.completedSessions(), func(page []gjson.Result) error {
 		for _, session := range page {
 			for _, link := range []string{paymentOf(session), idOf(session.Get("invoice"))} {
 				if link != "" && len(x.rows[idOf(session)]) > 0 {

@@ -35,7 +35,7 @@ func against(t *testing.T, a *stripetest.Account, text string) (lines []string, 
 	if err != nil {
 		return nil, summary, err
 	}
-	summary, err = export.Against(t.Context(), Scope{Stripe: connect(t, a.URL), Now: now}, func(m Mismatch) {
+	summary, err = export.Against(t.Context(), Scope{Stripe: a.Client(), Now: now}, func(m Mismatch) {
 		lines = append(lines, fmt.Sprint(m.ID, " ", m.Rows, " ", m.NamedBy))
 	})
 	return lines, summary, err

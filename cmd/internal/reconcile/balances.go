@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hookonce/hookonce/internal/backoff"
+	"github.com/hookonce/hookonce/stripeapi"
 	"github.com/hookonce/hookonce/worker/billing"
 )
 
@@ -67,7 +68,7 @@ func (r *run) mismatches(ctx context.Context) (accounts map[string]account, chec
 				accounts[record.ID] = account{accounts[record.ID].granted, fields.Balance, record.Version}
 				checked++
 			}
-			if read++; read%pageSize == 0 {
+			if read++; read%stripeapi.PageSize == 0 {
 				r.progress("records", read)
 			}
 		}

@@ -31,7 +31,7 @@ func (r *run) compareEvents(ctx context.Context) error {
 		since = onTheirWay
 	}
 	for types := range slices.Chunk(billing.EventTypes(), maxTypes) {
-		err := r.Stripe.list(ctx, events, r.createdFrom(since, url.Values{"types[]": types}), func(page []gjson.Result) error {
+		err := r.list(ctx, events, r.createdFrom(since, url.Values{"types[]": types}), func(page []gjson.Result) error {
 			found, err := concurrently(ctx, page, r.checkEvent)
 			if err != nil {
 				return err
@@ -135,8 +135,8 @@ type recent struct {
 // listingLag is how far each update reaches back before the newest event seen, for events listed out of order.
 const listingLag = 15 * time.Second
 
-func (r *recent) update(ctx context.Context, stripe *Stripe) error {
-	return stripe.list(ctx, events, url.Values{"created[gte]": {number(r.from.Unix())}}, func(page []gjson.Result) error {
+func (r *recent) update(ctx context.Context, scope Scope) error {
+	return scope.list(ctx, events, url.Values{"created[gte]": {number(r.from.Unix())}}, func(page []gjson.Result) error {
 		for _, listed := range page {
 			object := listed.Get("data.object")
 			for _, id := range []string{idOf(object), paymentOf(object)} {

@@ -21,6 +21,7 @@ import (
 	"github.com/hookonce/hookonce/event"
 	"github.com/hookonce/hookonce/internal/table"
 	"github.com/hookonce/hookonce/internal/testkit/samples"
+	"github.com/hookonce/hookonce/stripeapi"
 	"github.com/hookonce/hookonce/worker/billing"
 )
 
@@ -76,8 +77,7 @@ func TestMain(m *testing.M) {
 // measure is the child. It reads its peak from /proc, since getrusage's would start at that of the parent.
 func measure(base string) {
 	ctx := context.Background()
-	stripe := orPanic(NewStripe(orPanic(ParseKey("rk_test_1")), base))
-	stripe.Pace = 0
+	stripe := orPanic(stripeapi.New(stripeapi.Config{Key: "rk_test_1", TestMode: true, BaseURL: base, Rate: 1e5}))
 	summary := orPanic(Run(ctx, Config{
 		Scope: Scope{Stripe: stripe, Now: now.Add(time.Hour)}, AWS: orPanic(config.LoadDefaultConfig(ctx)), Name: os.Getenv("HOOKONCE_NAME"),
 		StartAt: cutover, Repair: true, DryRun: true, Report: func(Difference) {},
@@ -131,7 +131,7 @@ func (a *largeAccount) serve(w http.ResponseWriter, r *http.Request) {
 	after := serial + query.Get("starting_after")
 	n, _ := strconv.Atoi(after[len(after)-len(serial):])
 	var page []string
-	for len(objects) > 0 && len(page) < pageSize && n < benchmarkPayments {
+	for len(objects) > 0 && len(page) < stripeapi.PageSize && n < benchmarkPayments {
 		n++
 		for _, object := range objects {
 			page = append(page, numbered(object, n))

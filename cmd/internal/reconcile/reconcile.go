@@ -21,6 +21,7 @@ import (
 	"github.com/hookonce/hookonce/event"
 	"github.com/hookonce/hookonce/internal/queue"
 	"github.com/hookonce/hookonce/internal/table"
+	"github.com/hookonce/hookonce/stripeapi"
 )
 
 // Grace is how long an event may take to arrive. Whatever changed more recently is left alone.
@@ -28,7 +29,7 @@ const Grace = 5 * time.Minute
 
 // Scope is the part of a Stripe account to look at.
 type Scope struct {
-	Stripe *Stripe
+	Stripe *stripeapi.Client
 	// The window runs from Since to Grace before Now. A zero Since means all history.
 	Since, Now time.Time
 	// Progress, if set, is told after each page how much of a list has been read.
@@ -140,9 +141,9 @@ func Run(ctx context.Context, cfg Config) (Summary, error) {
 		unapplied: map[subject]int64{}, reported: map[subject]bool{},
 		recent: recent{from: cfg.Until(), changed: map[string]bool{}},
 	}
-	before := cfg.Stripe.requests.Load()
+	before := cfg.Stripe.Requests()
 	err := r.compareAll(ctx)
-	r.summary.Requests = int(cfg.Stripe.requests.Load() - before)
+	r.summary.Requests = cfg.Stripe.Requests() - before
 	return r.summary, err
 }
 
@@ -166,7 +167,7 @@ func (r *run) compareAll(ctx context.Context) (err error) {
 
 // compare holds one page of a list at a time.
 func (r *run) compare(ctx context.Context, list string, query url.Values, check check) error {
-	return r.Stripe.list(ctx, list, query, func(page []gjson.Result) error {
+	return r.list(ctx, list, query, func(page []gjson.Result) error {
 		found, err := concurrently(ctx, page, check)
 		if err != nil {
 			return err
@@ -186,7 +187,7 @@ func (r *run) confirm(ctx context.Context, findings []finding) ([]finding, error
 	if len(findings) == 0 {
 		return nil, nil
 	}
-	if err := r.recent.update(ctx, r.Stripe); err != nil {
+	if err := r.recent.update(ctx, r.Scope); err != nil {
 		return nil, err
 	}
 	return slices.DeleteFunc(findings, func(f finding) bool {
@@ -247,7 +248,7 @@ func merged(payment table.Record, list string, object gjson.Result) gjson.Result
 func concurrently[In, Out any](ctx context.Context, items []In, f func(context.Context, In) (Out, error)) ([]Out, error) {
 	results := make([]Out, len(items))
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(pageSize)
+	group.SetLimit(stripeapi.PageSize)
 	for i, item := range items {
 		group.Go(func() (err error) {
 			results[i], err = f(ctx, item)

@@ -218,7 +218,7 @@ func TestTheKeyOfAnotherAccountIsRefused(t *testing.T) {
 
 	theirs.Publish(theirs.Pay("theirs", ago(2*time.Hour))...)
 	cfg := ours.config()
-	cfg.Stripe, cfg.Repair = connect(t, theirs.URL), true
+	cfg.Stripe, cfg.Repair = theirs.Client(), true
 	if lines, err := ours.try(cfg); err == nil || !strings.Contains(err.Error(), "STRIPE_API_KEY: its account has none") || len(lines) > 0 {
 		t.Errorf("differences %q, error %v", lines, err)
 	}

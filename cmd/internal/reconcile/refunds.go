@@ -72,7 +72,7 @@ func (r *run) restateRefunds(ctx context.Context, charge gjson.Result, booked bi
 }
 
 func (r *run) refundsOf(ctx context.Context, charge gjson.Result) (all []gjson.Result, err error) {
-	err = r.Stripe.list(ctx, refunds, url.Values{"charge": {idOf(charge)}}, func(page []gjson.Result) error {
+	err = r.list(ctx, refunds, url.Values{"charge": {idOf(charge)}}, func(page []gjson.Result) error {
 		all = append(all, page...)
 		return nil
 	})

@@ -9,11 +9,11 @@ import (
 	"maps"
 	"time"
 
-	"github.com/stripe/stripe-go/v76"
 	"github.com/tidwall/gjson"
 
 	"github.com/hookonce/hookonce/event"
 	"github.com/hookonce/hookonce/internal/queue"
+	"github.com/hookonce/hookonce/stripeapi"
 )
 
 // syntheticPrefix begins the ID of an event that a repair makes.
@@ -113,7 +113,7 @@ func (r *run) synthesize(all ...synthetic) ([]event.Event, error) {
 		sum := sha256.Sum256(fmt.Appendf(nil, "%s\n%s\n%s", s.eventType, idOf(s.object), s.state))
 		body, err := json.Marshal(map[string]any{
 			"id": fmt.Sprintf("%s%x", syntheticPrefix, sum[:12]), "object": "event", "type": s.eventType,
-			"api_version": stripe.APIVersion, "created": created.Unix(), "livemode": r.Stripe.key.live,
+			"api_version": stripeapi.Version, "created": created.Unix(), "livemode": r.Stripe.Live(),
 			"data": map[string]any{"object": object}, "pending_webhooks": 0,
 			"request": map[string]any{"id": nil, "idempotency_key": nil},
 		})

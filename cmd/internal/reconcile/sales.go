@@ -91,7 +91,7 @@ func (r *run) checkInvoiceOf(ctx context.Context, charge gjson.Result) ([]findin
 	if _, err := r.record(ctx, billing.KindInvoice, id, &booked); err != nil || booked.Status == billing.StatusPaid {
 		return nil, err
 	}
-	invoice, err := r.Stripe.get(ctx, invoices+"/"+url.PathEscape(id), nil)
+	invoice, err := r.get(ctx, invoices, id)
 	if err != nil {
 		return nil, err
 	}

@@ -149,18 +149,8 @@ func (s *shop) deliver(events []event.Event) { s.drop(events); s.books.apply(eve
 func (s *shop) drop(events []event.Event)    { s.lose(events); s.Publish(events...) }
 func (s *shop) lose(events []event.Event)    { s.twin.apply(events...) }
 
-func connect(t testing.TB, base string) *Stripe {
-	t.Helper()
-	key, err := ParseKey(stripetest.Key)
-	must(t, err)
-	stripe, err := NewStripe(key, base)
-	must(t, err)
-	stripe.Pace = 0
-	return stripe
-}
-
 func (s *shop) config() Config {
-	return Config{Scope: Scope{Stripe: connect(s.t, s.URL), Since: since, Now: s.now}, AWS: s.books.AWS, Name: s.books.Name, StartAt: cutover}
+	return Config{Scope: Scope{Stripe: s.Client(), Since: since, Now: s.now}, AWS: s.books.AWS, Name: s.books.Name, StartAt: cutover}
 }
 
 // try returns each difference as a line, sorted.

@@ -1,53 +1,172 @@
-// Package stripetest is a stateful stand-in for the lists of Stripe's API, in the layout of version 2023-10-16.
+// Package stripetest is a stateful stand-in for Stripe's API. It serves the objects, lists and events that it is given.
 package stripetest
 
 import (
-	"cmp"
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"net/http"
 	"net/http/httptest"
-	"net/url"
+	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 
 	"github.com/hookonce/hookonce/event"
+	"github.com/hookonce/hookonce/stripeapi"
 )
 
-// Key is the only key that an account accepts.
-const Key = "rk_test_standin"
-
-// pageSize is small, so that a few objects fill several pages.
-const pageSize = 3
+// Key and LiveKey are the only keys that an account accepts.
+const (
+	Key     = "rk_test_standin"
+	LiveKey = "rk_live_standin"
+)
 
 // Object is a Stripe object, or some of its fields.
 type Object = map[string]any
 
-// Account serves the objects and events that a test has given it.
+// Account is an [http.Handler] for Stripe's API. Its zero value is an empty account that no server serves yet.
 type Account struct {
-	// URL is the value for STRIPE_API_BASE.
+	// URL is the value for STRIPE_API_BASE, if New made the account.
 	URL string
+	// PageSize is the most objects in a page, whatever the request's limit. Zero means 100.
+	PageSize int
 
 	intercept atomic.Pointer[func(http.ResponseWriter, *http.Request) bool]
 
-	mu      sync.Mutex
-	objects map[string]Object
-	events  int
+	mu       sync.Mutex
+	objects  map[string]Object
+	lists    map[string][]Object
+	requests []string
+	made     int
 }
 
-// New starts an empty account on loopback.
+// New starts an empty account on loopback. Its pages hold three objects, so that a few objects fill several.
 func New(tb testing.TB) *Account {
 	tb.Helper()
-	a := &Account{objects: map[string]Object{}}
-	server := httptest.NewServer(http.HandlerFunc(a.serve))
+	a := &Account{PageSize: 3}
+	server := httptest.NewServer(a)
 	tb.Cleanup(server.Close)
 	a.URL = server.URL
 	return a
+}
+
+// Client returns a test-mode client of the account, which hardly waits between requests or retries.
+func (a *Account) Client() *stripeapi.Client {
+	return must(stripeapi.New(stripeapi.Config{Key: Key, TestMode: true, BaseURL: a.URL, Rate: 1e5}))
+}
+
+// Set changes fields of an object, or creates it, without any event. The field "object" decides where it is served:
+// a "price" is listed at /v1/prices and found at /v1/prices/ID, and a "checkout.session" at /v1/checkout/sessions.
+func (a *Account) Set(id string, fields Object) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.set(id, fields)
+}
+
+func (a *Account) set(id string, fields Object) Object {
+	object := Object{"id": id}
+	maps.Copy(object, a.objects[id])
+	maps.Copy(object, fields)
+	if a.objects == nil {
+		a.objects = map[string]Object{}
+	}
+	a.objects[id] = object
+	return object
+}
+
+// Add stores whole objects, given as JSON, as Set does.
+func (a *Account) Add(objects ...[]byte) {
+	for _, text := range objects {
+		object := decode[Object](text)
+		a.Set(fmt.Sprint(object["id"]), object)
+	}
+}
+
+// Get returns an object as it stands, or nil. The caller must not change it.
+func (a *Account) Get(id string) Object {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.objects[id]
+}
+
+// Remove makes the account forget objects or events.
+func (a *Account) Remove(ids ...string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, id := range ids {
+		delete(a.objects, id)
+	}
+}
+
+// SetList makes a path such as "/v1/checkout/sessions/cs_1/line_items" list these objects, in this order.
+func (a *Account) SetList(path string, objects ...Object) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.lists == nil {
+		a.lists = map[string][]Object{}
+	}
+	a.lists[path] = append([]Object{}, objects...)
+}
+
+// Load reads a JSON file of the form {"/v1/prices": [{…}], "/v1/invoices/in_1/lines": [{…}]}.
+func (a *Account) Load(file string) error {
+	text, err := os.ReadFile(file) //nolint:gosec // a test names the file
+	if err != nil {
+		return err
+	}
+	for path, objects := range decode[map[string][]Object](text) {
+		for _, object := range objects {
+			if listOf(object) == path {
+				a.Set(fmt.Sprint(object["id"]), object)
+			}
+		}
+		if len(objects) == 0 || listOf(objects[0]) != path {
+			a.SetList(path, objects...)
+		}
+	}
+	return nil
+}
+
+// Publish serves events at /v1/events, and thin ones at /v2/core/events. An event that is not published is one that
+// Stripe failed to create.
+func (a *Account) Publish(events ...event.Event) {
+	for _, e := range events {
+		body := decode[Object](e.Body)
+		if body["object"] != "v2.core.event" {
+			body["object"], body["created"] = "event", e.Time.Unix()
+		}
+		a.Set(e.ID, body)
+	}
+}
+
+// Thin publishes a snapshot event with its thin twin, and returns the notification that Stripe would push. Only the
+// twin at /v2/core/events/ID has the field snapshot_event.
+func (a *Account) Thin(snapshot event.Event) []byte {
+	a.Publish(snapshot)
+	object := decode[struct{ Data struct{ Object Object } }](snapshot.Body).Data.Object
+	id := "evt_thin_" + strings.TrimPrefix(snapshot.ID, "evt_")
+	thin := Object{
+		"id": id, "object": "v2.core.event", "type": "v1." + snapshot.Type, "livemode": snapshot.Live,
+		"created":        snapshot.Time.UTC().Format("2006-01-02T15:04:05.000Z"),
+		"related_object": Object{"id": object["id"], "type": object["object"], "url": fmt.Sprint(listOf(object), "/", object["id"])},
+	}
+	if snapshot.Account != "" {
+		thin["context"] = snapshot.Account
+	}
+	a.Set(id, thin)
+	a.Set(id, Object{"snapshot_event": snapshot.ID})
+	return encode(thin)
+}
+
+// Requests returns the requests so far, each as "GET /v1/prices/price_1?query".
+func (a *Account) Requests() []string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.Clone(a.requests)
 }
 
 // Intercept shows f each request from now on. It returns true for one that it has answered.
@@ -59,110 +178,18 @@ func Refuse(w http.ResponseWriter, status int, message string) {
 	_, _ = w.Write(encode(Object{"error": Object{"type": "invalid_request_error", "message": message}}))
 }
 
-// Publish adds events to the account's list. An event that is not published is one that Stripe failed to create.
-func (a *Account) Publish(events ...event.Event) {
-	for _, e := range events {
-		var body Object
-		if err := json.Unmarshal(e.Body, &body); err != nil {
-			panic(err)
-		}
-		body["created"] = e.Time.Unix()
-		a.Set(e.ID, body)
-	}
+func encode(value any) []byte { return must(json.Marshal(value)) }
+
+func decode[T any](text []byte) (value T) {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	err := decoder.Decode(&value)
+	return must(value, err)
 }
 
-// Set changes fields of an object, or creates it, without any event.
-func (a *Account) Set(id string, fields Object) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	object := Object{"id": id}
-	maps.Copy(object, a.objects[id])
-	maps.Copy(object, fields)
-	a.objects[id] = object
-}
-
-func (a *Account) get(id string) Object {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.objects[id]
-}
-
-func (a *Account) serve(w http.ResponseWriter, r *http.Request) {
-	if f := a.intercept.Load(); f != nil && (*f)(w, r) {
-		return
-	}
-	path, query := strings.TrimPrefix(r.URL.Path, "/v1/"), r.URL.Query()
-	invoice := a.get(strings.TrimPrefix(path, "invoices/"))
-	switch given := r.Header.Get("Authorization"); {
-	case given != "Bearer "+Key:
-		Refuse(w, http.StatusUnauthorized, "Invalid API Key provided: "+given)
-	case r.Method != http.MethodGet:
-		Refuse(w, http.StatusForbidden, "The key may only read.")
-	case len(query["types[]"]) > 20:
-		Refuse(w, http.StatusBadRequest, "At most 20 types.")
-	case invoice != nil:
-		_, _ = w.Write(encode(invoice))
-	default:
-		_, _ = w.Write(encode(a.page(strings.ReplaceAll(strings.TrimSuffix(path, "s"), "/", "."), query)))
-	}
-}
-
-func (a *Account) page(kind string, query url.Values) Object {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	listed := []Object{}
-	for _, object := range a.objects {
-		if object["object"] == kind && matches(object, query) {
-			listed = append(listed, object)
-		}
-	}
-	slices.SortFunc(listed, func(x, y Object) int {
-		return cmp.Or(cmp.Compare(y["created"].(int64), x["created"].(int64)), cmp.Compare(y["id"].(string), x["id"].(string)))
-	})
-	listed = listed[1+slices.IndexFunc(listed, func(o Object) bool { return o["id"] == query.Get("starting_after") }):]
-	page := listed[:min(len(listed), pageSize)]
-	for i := range page {
-		for _, path := range query["expand[]"] {
-			page[i] = a.expand(page[i], strings.TrimPrefix(path, "data."))
-		}
-	}
-	return Object{"object": "list", "data": page, "has_more": len(listed) > pageSize}
-}
-
-func matches(object Object, query url.Values) bool {
-	created := object["created"].(int64)
-	from, _ := strconv.ParseInt(query.Get("created[gte]"), 10, 64)
-	until, _ := strconv.ParseInt(query.Get("created[lt]"), 10, 64)
-	status := query.Get("status")
-	switch {
-	case created < from || until > 0 && created >= until:
-		return false
-	case query.Has("types[]"):
-		return slices.Contains(query["types[]"], object["type"].(string))
-	case query.Has("charge"):
-		return object["charge"] == query.Get("charge")
-	case status == "":
-		return object["object"] != "subscription" || object["status"] != "canceled"
-	default:
-		return status == "all" || object["status"] == status
-	}
-}
-
-func (a *Account) expand(object Object, path string) Object {
-	name, rest, _ := strings.Cut(path, ".")
-	linked := a.objects[fmt.Sprint(object[name])]
-	if linked == nil {
-		return object
-	}
-	object = maps.Clone(object)
-	object[name] = a.expand(linked, rest)
-	return object
-}
-
-func encode(object Object) []byte {
-	text, err := json.Marshal(object)
+func must[T any](value T, err error) T {
 	if err != nil {
 		panic(err)
 	}
-	return text
+	return value
 }

@@ -15,9 +15,9 @@ import (
 func (a *Account) Event(eventType, id string, at time.Time) event.Event {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.events++
+	a.made++
 	e, err := event.FromStripe(encode(Object{
-		"id": fmt.Sprint("evt_", a.events), "object": "event", "type": eventType, "created": at.Unix(),
+		"id": fmt.Sprint("evt_", a.made), "object": "event", "type": eventType, "created": at.Unix(),
 		"livemode": false, "data": Object{"object": a.objects[id]},
 	}))
 	if err != nil {
@@ -88,13 +88,13 @@ func (a *Account) FailRefund(name string, amount int, at time.Time) []event.Even
 }
 
 func (a *Account) addRefunded(name string, amount int) {
-	a.Set("ch_"+name, Object{"amount_refunded": a.get("ch_" + name)["amount_refunded"].(int) + amount})
+	a.Set("ch_"+name, Object{"amount_refunded": a.Get("ch_" + name)["amount_refunded"].(int) + amount})
 }
 
 // Dispute opens a payment's dispute, or moves it to a status.
 func (a *Account) Dispute(name, status string, at time.Time) []event.Event {
 	dispute, eventType := "dp_"+name, "charge.dispute.updated"
-	if a.get(dispute) == nil {
+	if a.Get(dispute) == nil {
 		eventType = "charge.dispute.created"
 		a.Set(dispute, Object{
 			"object": "dispute", "created": at.Unix(), "amount": 2000, "currency": "usd", "charge": "ch_" + name, "payment_intent": "pi_" + name,
@@ -107,7 +107,7 @@ func (a *Account) Dispute(name, status string, at time.Time) []event.Event {
 // Subscribe starts a subscription, or changes its seats. No seats cancel it.
 func (a *Account) Subscribe(name string, seats int, at time.Time) []event.Event {
 	subscription, eventType := "sub_"+name, "customer.subscription.updated"
-	if a.get(subscription) == nil {
+	if a.Get(subscription) == nil {
 		eventType = "customer.subscription.created"
 		a.Set(subscription, Object{
 			"object": "subscription", "created": at.Unix(), "status": "active", "customer": "cus_" + name, "metadata": credits(),
