@@ -117,6 +117,12 @@ func (c *Client) Post(ctx context.Context, path string, form url.Values) (json.R
 	return c.transport.call(ctx, request{method: http.MethodPost, path: path, values: form, header: header})
 }
 
+// Delete deletes the object at a path, and retries as Get does.
+func (c *Client) Delete(ctx context.Context, path string) error {
+	_, err := c.transport.call(ctx, request{method: http.MethodDelete, path: path, header: c.header})
+	return err
+}
+
 // List yields every object of a list such as "/v1/invoices/in_1/lines". An error is the last thing that it yields.
 func (c *Client) List(ctx context.Context, path string, query url.Values) iter.Seq2[json.RawMessage, error] {
 	return func(yield func(json.RawMessage, error) bool) {

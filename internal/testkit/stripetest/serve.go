@@ -47,6 +47,9 @@ func (a *Account) answer(r *http.Request) Object {
 	switch given, isGiven := a.lists[at]; {
 	case r.Method == http.MethodPost:
 		return a.saveEndpoint(strings.TrimPrefix(strings.TrimPrefix(at, endpoints), "/"), r.Form)
+	case r.Method == http.MethodDelete:
+		delete(a.objects, id)
+		return object
 	case isGiven:
 		return a.page(given, r.Form)
 	case object != nil && listOf(object)+"/" == list:
