@@ -32,6 +32,7 @@ func (w *Worker) apply(ctx context.Context, job queue.Job, start func([]outbox.E
 	e := w.markBackfill(job.Event)
 	handlers := w.mux.matching(e.Name())
 	err = w.guard.Apply(ctx, commit.Request{Event: e, Replaces: job.Retries, Cache: job.Cache}, func(tx *commit.Tx) error {
+		e := tx.Event()
 		staged := &Tx{tx: tx, worker: w, event: e}
 		if err := w.run(ctx, handlers, staged); errors.Is(err, dedupe.ErrDuplicate) {
 			return errors.New(err.Error()) // a handler cannot make its event count as a repeat

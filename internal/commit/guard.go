@@ -11,6 +11,7 @@ import (
 	"github.com/hookonce/hookonce/event"
 	"github.com/hookonce/hookonce/internal/backoff"
 	"github.com/hookonce/hookonce/internal/pack"
+	"github.com/hookonce/hookonce/internal/personal"
 	"github.com/hookonce/hookonce/internal/table"
 )
 
@@ -27,6 +28,9 @@ const maxAttempts = 12
 
 // Guard applies events to one table. It is safe for concurrent use.
 type Guard struct {
+	// OwnerKey is the metadata key that names an owner, which a redacted event keeps. Set it before the first Apply.
+	OwnerKey string
+
 	table         *table.Table
 	events, items locks
 }
@@ -62,10 +66,11 @@ func (g *Guard) Apply(ctx context.Context, req Request, work func(*Tx) error) er
 		inDoubt []*Tx    // every commit that returned an error: any of them may yet prove to have happened
 		hot     []string // the items that others were writing too
 		cause   error
+		subject = personal.Of(e, g.OwnerKey)
 	)
 	for {
 		// Only a claim that has been read makes a duplicate, never the way in which a commit failed.
-		claim, err := g.table.Claim(ctx, e.Key())
+		claim, forgotten, err := g.table.ClaimAndForgotten(ctx, e.Key(), subject.Object, subject.Customer)
 		if err != nil {
 			return unavailable(err)
 		}
@@ -83,6 +88,7 @@ func (g *Guard) Apply(ctx context.Context, req Request, work func(*Tx) error) er
 		}
 
 		tx := newTx(ctx, g, req, claim)
+		tx.setSubject(subject, forgotten)
 		err = tx.run(hot, work)
 		retry, again := errors.AsType[*retryError](err)
 		if !again {

@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/hookonce/hookonce/internal/pack"
+	"github.com/hookonce/hookonce/internal/personal"
 	"github.com/hookonce/hookonce/internal/table"
 )
 
@@ -30,6 +31,7 @@ type Tx struct {
 	ctx     context.Context //nolint:containedctx // a transaction lives within one call, as in database/sql
 	guard   *Guard
 	request Request
+	subject personal.Subject
 	sealed  pack.Envelope
 	began   time.Time
 
@@ -58,7 +60,7 @@ func (r *record) changed() bool { return !bytes.Equal(r.data, r.read.Data) }
 // next is the record as it stands after the commit.
 func (tx *Tx) next(r *record) table.Record {
 	if r.changed() {
-		return r.read.Next(r.data, tx.began)
+		return r.read.Next(r.data, tx.began).ChangedBy(tx.Claim)
 	}
 	return r.read
 }

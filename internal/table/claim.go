@@ -31,6 +31,10 @@ type Claim struct {
 	// have been failing. Time in which the handlers could not be run is not counted.
 	Failures   int
 	FailingFor time.Duration
+	// About is zero for an event that is not Stripe's.
+	About About
+	// Erased marks an event of someone who was forgotten. Its payload is gone, or holds no personal data.
+	Erased bool
 }
 
 // KeepsPayload reports whether the event may yet be applied, so that its payload must not expire.
@@ -63,6 +67,8 @@ func readClaim(it item) Claim {
 
 		Failures:   int(number(it, "failures")),
 		FailingFor: time.Duration(number(it, "failing")) * time.Millisecond,
+		About:      readAbout(it),
+		Erased:     flag(it, "erased"),
 	}
 }
 
@@ -73,6 +79,8 @@ func (t *Table) PutClaim(c Claim, replaced string) Write {
 	it["time"], it["claimed"] = millis(c.Time), millis(c.Claimed)
 	setError(it, c.Error)
 	setText(it, "effects", strings.Join(c.Effects, " "))
+	setAbout(it, c.About)
+	setFlag(it, "erased", c.Erased)
 	if c.Failures > 0 {
 		it["failures"], it["failing"] = num(int64(c.Failures)), num(c.FailingFor.Milliseconds())
 	}

@@ -18,7 +18,8 @@ import (
 // Write is one action of a transaction.
 type Write = types.TransactWriteItem
 
-const maxWrites = 100
+// MaxWrites is the most items that DynamoDB takes in one transaction.
+const MaxWrites = 100
 
 var (
 	// ErrInvalid marks a request that DynamoDB can never accept.
@@ -42,8 +43,8 @@ func (e *CanceledError) Error() string {
 // Commit applies all writes or none. After an error other than ErrInvalid, ErrRefused and
 // CanceledError, either may have happened. Even those can follow a retry of a call that took effect.
 func (t *Table) Commit(ctx context.Context, writes []Write) error {
-	if len(writes) > maxWrites {
-		return fmt.Errorf("%w: the transaction has %d items, and DynamoDB takes %d", ErrInvalid, len(writes), maxWrites)
+	if len(writes) > MaxWrites {
+		return fmt.Errorf("%w: the transaction has %d items, and DynamoDB takes %d", ErrInvalid, len(writes), MaxWrites)
 	}
 	_, err := t.db.TransactWriteItems(ctx, &dynamodb.TransactWriteItemsInput{TransactItems: writes})
 	if canceled, ok := errors.AsType[*types.TransactionCanceledException](err); ok {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -20,6 +21,20 @@ type Record struct {
 	// Deleted is the version at which the record was deleted, if that was its last change. An item
 	// without data stays behind to remember it.
 	Deleted int64
+	// Events are the keys of the last events that changed the record, oldest first. Those that are
+	// about the record's own ID are left out, since a lookup finds them.
+	Events []string
+}
+
+// maxEvents keeps a record that changes often from growing.
+const maxEvents = 10
+
+// ChangedBy returns the record with the event noted among its last.
+func (r Record) ChangedBy(c Claim) Record {
+	if r.Data != nil && c.About.Object != r.ID {
+		r.Events = slices.Concat(r.Events[max(len(r.Events)+1-maxEvents, 0):], []string{c.Key})
+	}
+	return r
 }
 
 // Next returns the record after a change made at that time. Nil data deletes it. A version is at
@@ -30,7 +45,7 @@ func (r Record) Next(data []byte, at time.Time) Record {
 	if data == nil {
 		return Record{Kind: r.Kind, ID: r.ID, Deleted: version}
 	}
-	return Record{Kind: r.Kind, ID: r.ID, Version: version, Data: data}
+	return Record{Kind: r.Kind, ID: r.ID, Version: version, Data: data, Events: r.Events}
 }
 
 // LastChange is the version of the record's last change, its deletion included.
@@ -71,7 +86,11 @@ func readRecord(it item) Record {
 	if it["data"] == nil {
 		return Record{Kind: key[1], ID: key[2], Deleted: number(it, "version")}
 	}
-	return Record{Kind: key[1], ID: key[2], Version: number(it, "version"), Data: []byte(text(it, "data"))}
+	r := Record{Kind: key[1], ID: key[2], Version: number(it, "version"), Data: []byte(text(it, "data"))}
+	if events := text(it, "events"); events != "" {
+		r.Events = strings.Split(events, "\n")
+	}
+	return r
 }
 
 // PutRecord replaces the record that was read with data, as the next version, unless it has changed.
@@ -85,7 +104,9 @@ func (t *Table) ReplaceRecord(read, next Record) Write {
 	it["version"] = num(next.LastChange())
 	if next.Data != nil {
 		it["data"] = str(string(next.Data))
+		setText(it, "events", strings.Join(next.Events, "\n"))
 		enlist(it, recordList(read.Kind), read.ID)
+		setOwner(it, next)
 	}
 	return t.putIf(it, unchanged(read))
 }

@@ -1,0 +1,60 @@
+package commit
+
+import (
+	"time"
+
+	"github.com/hookonce/hookonce/event"
+	"github.com/hookonce/hookonce/internal/personal"
+	"github.com/hookonce/hookonce/internal/table"
+)
+
+// Event is the event that the attempt stores, and the one that its work must use. If it is about
+// someone who was forgotten, its personal data has been removed.
+func (tx *Tx) Event() event.Event { return tx.request.Event }
+
+// setSubject makes the claim findable by whom the event is about, or redacts the event if they were forgotten.
+// What a forgotten customer buys afterwards is not redacted, so that they get their receipt.
+func (tx *Tx) setSubject(s personal.Subject, forgotten map[string]time.Time) {
+	_, objectForgotten := forgotten[s.Object]
+	at, customerForgotten := forgotten[s.Customer]
+	tx.Claim.Erased = tx.Prior.Erased || objectForgotten || customerForgotten && !s.Created.After(at)
+	if e := &tx.request.Event; tx.Claim.Erased && e.Source == event.Stripe {
+		e.Body, s.Addresses = personal.Redact(e.Body, tx.guard.OwnerKey), nil
+	}
+	tx.subject = s
+	tx.Claim.About, _ = Entries(s, tx.Claim)
+}
+
+// Entries returns what an event's claim is looked up under, and what needs links beside it. Owners and a
+// customer's objects are found through their records, so only an event that has made none needs links for them.
+func Entries(s personal.Subject, c table.Claim) (own table.About, links []table.About) {
+	own = table.About{Object: s.Object, Customer: s.Customer}
+	for i, address := range s.Addresses {
+		if i == 0 {
+			own.Name = table.AddressName(address)
+		} else {
+			links = append(links, table.About{Object: s.Object, Customer: s.Customer, Name: table.AddressName(address)})
+		}
+	}
+	if c.State == table.Applied || c.State == table.Unhandled {
+		return own, links
+	}
+	for _, owner := range s.Owners {
+		links = append(links, table.About{Object: s.Object, Name: table.OwnerName(owner)})
+	}
+	if len(s.Owners) == 0 && s.Customer != "" && s.Customer != s.Object {
+		links = append(links, table.About{Object: s.Object})
+	}
+	return own, links
+}
+
+// withLinks adds the event's links to its transaction, as far as that has room: a lookup must not fail an event.
+func (tx *Tx) withLinks(writes []write) []write {
+	_, links := Entries(tx.subject, tx.Claim)
+	for n, about := range links {
+		if len(writes) < table.MaxWrites {
+			writes = append(writes, write{item: tx.guard.table.LinkEvent(tx.Claim.Key, n, about)})
+		}
+	}
+	return writes
+}
