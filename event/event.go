@@ -26,9 +26,9 @@ const (
 type Event struct {
 	// Source is one of the constants above, or the name of a door or a queue.
 	Source string
-	// ID is Stripe's event ID, or the MessageId that SNS or SQS assigned.
+	// ID is the same in every repeat: Stripe's event ID, a provider's delivery ID, or a message's key or ID.
 	ID string
-	// Type is Stripe's event type, the SNS topic's name, or "message" for SQS.
+	// Type is the event type of Stripe or another provider, the SNS topic's name, or "message" for a queue.
 	Type string
 	// Time is when the source created the event.
 	Time time.Time
@@ -38,7 +38,7 @@ type Event struct {
 	Live bool
 	// Backfill marks history that is booked without any effect, such as an event before the cutover.
 	Backfill bool
-	// Attributes are the attributes of a queue's message.
+	// Attributes are the attributes of a message of SQS or SNS, with binary ones in base64.
 	Attributes map[string]string
 	// Body is the event byte for byte as it was delivered. Do not change it in place.
 	Body []byte
@@ -51,7 +51,7 @@ func (e Event) Key() string { return e.Source + ":" + e.ID }
 func (e Event) Name() string { return e.Source + ":" + e.Type }
 
 // Content is the event without its envelope: Stripe's data.object (nil for a thin event), an SNS
-// message's text, or an SQS message's body. Do not change it in place.
+// message's text, or else the Body. Do not change it in place.
 func (e Event) Content() []byte {
 	switch e.Source {
 	case Stripe:
@@ -85,17 +85,6 @@ func (e Event) Check() error {
 	default:
 		return checkTime("Time", e.Time)
 	}
-}
-
-const maxLabel = 256
-
-// checkLabel admits only what is safe in a key, a header, a queue message and a log line.
-func checkLabel(field, value string) error {
-	unprintable := func(r rune) bool { return r <= ' ' || r > '~' }
-	if value == "" || len(value) > maxLabel || strings.ContainsFunc(value, unprintable) {
-		return fmt.Errorf("%q must be a string of 1 to %d printable ASCII characters", field, maxLabel)
-	}
-	return nil
 }
 
 // checkTime admits only what RFC 3339 can write.

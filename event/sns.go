@@ -8,6 +8,9 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	"github.com/tidwall/gjson"
+
+	"github.com/hookonce/hookonce/internal/limit"
 )
 
 type snsEnvelope struct {
@@ -35,7 +38,13 @@ func FromSNS(body []byte) (Event, error) {
 		return Event{}, errors.New(`not an SNS notification: it needs "Type":"Notification" and a topic's "TopicArn"`)
 	}
 	e := Event{Source: SNS, ID: envelope.MessageID, Type: topic.Resource, Time: envelope.Timestamp.UTC(), Body: body}
-	err = cmp.Or(checkLabel("MessageId", e.ID), checkLabel("TopicArn", e.Type), checkTime("Timestamp", e.Time))
+	for name, attribute := range gjson.GetBytes(body, "MessageAttributes").Map() {
+		if e.Attributes == nil {
+			e.Attributes = map[string]string{}
+		}
+		e.Attributes[name] = attribute.Get("Value").String()
+	}
+	err = cmp.Or(limit.CheckLabel("MessageId", e.ID), limit.CheckLabel("TopicArn", e.Type), checkTime("Timestamp", e.Time))
 	if err != nil {
 		return Event{}, fmt.Errorf("not an SNS notification: %w", err)
 	}

@@ -7,11 +7,16 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/hookonce/hookonce/internal/limit"
 )
 
 // FromStripe reads the envelope of a Stripe event of any API version, thin events included. It
 // does not verify the event.
 func FromStripe(body []byte) (Event, error) {
+	if err := limit.CheckDepth(body); err != nil {
+		return Event{}, fmt.Errorf("not a Stripe event: %w", err)
+	}
 	if !gjson.ValidBytes(body) {
 		return Event{}, errors.New("not a Stripe event: the body is not JSON")
 	}
@@ -43,9 +48,9 @@ func FromStripe(body []byte) (Event, error) {
 	if thin {
 		e.Account = cmp.Or(e.Account, context)
 	}
-	err := cmp.Or(checkLabel("id", e.ID), checkLabel("type", e.Type), checkTime("created", e.Time))
+	err := cmp.Or(limit.CheckLabel("id", e.ID), limit.CheckLabel("type", e.Type), checkTime("created", e.Time))
 	if err == nil && e.Account != "" {
-		err = checkLabel("account", e.Account)
+		err = limit.CheckLabel("account", e.Account)
 	}
 	if err != nil {
 		return Event{}, fmt.Errorf("not a Stripe event: %w", err)

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// A body up to smallBody takes one of maxRequests places, and only once it has arrived. Larger
-	// ones share largeBytes. So neither large nor slow uploads can crowd out ordinary events.
+	// A body of up to smallBody bytes counts against maxRequests, and only once it has arrived. Larger
+	// bodies share largeBytes instead. So neither large nor slow uploads can crowd out ordinary events.
 	maxRequests = 512
 	smallBody   = 32 << 10
 	firstBuffer = 4 << 10
@@ -23,51 +23,51 @@ const (
 )
 
 var (
-	tooLarge = &refusal{status: http.StatusRequestEntityTooLarge, cause: "size", reason: "the body is over 1 MiB"}
-	busy     = &refusal{status: http.StatusServiceUnavailable, cause: "busy", reason: "this process is full; send the event again"}
+	errTooLarge = &Refusal{Status: http.StatusRequestEntityTooLarge, Cause: "size", Reason: "the body is over 1 MiB"}
+	errBusy     = &Refusal{Status: http.StatusServiceUnavailable, Cause: "busy", Reason: "this process is full; send the event again"}
 )
 
-// room bounds the memory that requests hold.
-type room struct{ requests, bytes *semaphore.Weighted }
+// bodyLimiter bounds the memory that the bodies of requests hold.
+type bodyLimiter struct{ requests, bytes *semaphore.Weighted }
 
-func newRoom() room {
-	return room{requests: semaphore.NewWeighted(maxRequests), bytes: semaphore.NewWeighted(largeBytes)}
+func newBodyLimiter() bodyLimiter {
+	return bodyLimiter{requests: semaphore.NewWeighted(maxRequests), bytes: semaphore.NewWeighted(largeBytes)}
 }
 
-// read returns the request's body. Call leave once it is no longer needed, after a refusal too.
-func (m room) read(r *http.Request) (body []byte, leave func(), refused *refusal) {
-	leave = func() {}
+// read returns the request's body. Call release once it is no longer needed, after a refusal too.
+func (l bodyLimiter) read(r *http.Request) (body []byte, release func(), err error) {
+	release = func() {}
 	size := r.ContentLength
 	if size > queue.MaxEvent {
-		return nil, leave, tooLarge
+		return nil, release, errTooLarge
 	}
 	buffer := bytes.NewBuffer(make([]byte, 0, min(max(size, 0), firstBuffer)+bytes.MinRead))
-	_, err := buffer.ReadFrom(io.LimitReader(r.Body, smallBody+1))
+	_, err = buffer.ReadFrom(io.LimitReader(r.Body, smallBody+1))
 
-	pool, weight := m.requests, int64(1)
+	pool, weight := l.requests, int64(1)
 	if err == nil && buffer.Len() > smallBody {
-		if pool, weight = m.bytes, size; size < 0 {
+		if pool, weight = l.bytes, size; size < 0 {
 			weight = queue.MaxEvent
 		}
 		ctx, cancel := context.WithTimeout(r.Context(), largeWait)
 		defer cancel()
 		if pool.Acquire(ctx, weight) != nil {
-			return nil, leave, busy
+			return nil, release, errBusy
 		}
 		buffer.Grow(max(int(weight)-buffer.Len(), 0) + bytes.MinRead)
 		_, err = buffer.ReadFrom(io.LimitReader(r.Body, queue.MaxEvent-smallBody))
 	} else if !pool.TryAcquire(weight) {
-		return nil, leave, busy
+		return nil, release, errBusy
 	}
-	leave = func() { pool.Release(weight) }
+	release = func() { pool.Release(weight) }
 
 	switch {
 	case err != nil:
 		// SNS retries only a 5xx, and the event itself may be fine.
-		return nil, leave, &refusal{http.StatusServiceUnavailable, "busy", "the body did not arrive whole and in time; send the event again", err}
+		return nil, release, &Refusal{http.StatusServiceUnavailable, "busy", "the body did not arrive whole and in time; send the event again", err}
 	case buffer.Len() > queue.MaxEvent:
-		return nil, leave, tooLarge
+		return nil, release, errTooLarge
 	default:
-		return buffer.Bytes(), leave, nil
+		return buffer.Bytes(), release, nil
 	}
 }

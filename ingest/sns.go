@@ -1,7 +1,6 @@
 package ingest
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,48 +16,49 @@ import (
 	"github.com/hookonce/hookonce/internal/snsverify"
 )
 
+// snsDoor takes the notifications of the listed topics, and confirms subscriptions to them.
 type snsDoor struct {
 	verifier *snsverify.Verifier
 	client   *sns.Client
 	log      *slog.Logger
 }
 
-func newSNSDoor(ctx context.Context, cfg Config) (door, error) {
+func newSNSDoor(ctx context.Context, cfg Config) (Door, error) {
 	client := sns.NewFromConfig(awsconf.Tune(cfg.AWS))
 	verifier, err := snsverify.New(ctx, snsverify.Config{Topics: cfg.SNSTopics, Endpoint: client.Options().BaseEndpoint})
 	if err != nil {
-		return nil, fmt.Errorf("HOOKONCE_SNS_TOPICS: %w", err)
+		return nil, fmt.Errorf("Config.SNSTopics: %w", err)
 	}
-	return snsDoor{verifier: verifier, client: client, log: cmp.Or(cfg.Log, slog.Default())}.admit, nil
+	return snsDoor{verifier: verifier, client: client, log: cfg.Log}, nil
 }
 
-func (d snsDoor) admit(r *http.Request, body []byte) (*event.Event, *refusal) {
+func (snsDoor) Source() string { return event.SNS }
+
+func (d snsDoor) Verify(r *http.Request, body []byte) (event.Event, error) {
 	if r.Header.Get("X-Amz-Sns-Rawdelivery") == "true" {
-		return nil, &refusal{
-			status: http.StatusBadRequest, cause: "signature",
-			reason: "raw delivery has no signature; set the subscription's RawMessageDelivery to false",
-		}
+		return event.Event{}, badRequest("signature", errors.New("raw delivery has no signature; set the subscription's RawMessageDelivery to false"))
 	}
 	message, err := d.verifier.Verify(r.Context(), body)
 	if err != nil {
-		return nil, snsRefusal(err)
+		return event.Event{}, snsRefusal(err)
 	}
 	switch message.Type {
 	case snsverify.SubscriptionConfirmation:
-		return nil, d.confirm(r.Context(), message)
+		return event.Event{}, d.confirm(r.Context(), message)
 	case snsverify.UnsubscribeConfirmation:
 		// Its token would subscribe again, against the will of whoever ended the subscription.
 		d.log.Warn("unsubscribed", "topic", message.TopicARN)
-		return nil, nil
+		return event.Event{}, ErrIgnore
 	}
 	e, err := event.FromSNS(body)
 	if err != nil {
-		return nil, snsRefusal(err)
+		return event.Event{}, snsRefusal(err)
 	}
-	return &e, nil
+	return e, nil
 }
 
-func (d snsDoor) confirm(ctx context.Context, message snsverify.Message) *refusal {
+// confirm returns ErrIgnore once the subscription is confirmed, since the request holds no event.
+func (d snsDoor) confirm(ctx context.Context, message snsverify.Message) error {
 	_, err := d.client.ConfirmSubscription(ctx, &sns.ConfirmSubscriptionInput{
 		TopicArn: &message.TopicARN,
 		Token:    &message.Token,
@@ -66,24 +66,24 @@ func (d snsDoor) confirm(ctx context.Context, message snsverify.Message) *refusa
 		AuthenticateOnUnsubscribe: aws.String("true"),
 	}, func(o *sns.Options) { o.Region = message.Region })
 	if _, invalid := errors.AsType[*types.InvalidParameterException](err); invalid {
-		return &refusal{http.StatusBadRequest, "malformed", "SNS refused the confirmation's token, which lasts two days; subscribe again", err}
+		return &Refusal{http.StatusBadRequest, "malformed", "SNS refused the confirmation's token, which lasts two days; subscribe again", err}
 	}
 	if err != nil {
 		return unavailable("the subscription is not confirmed: SNS is unavailable, or the role lacks sns:ConfirmSubscription on the topic", err)
 	}
 	d.log.Info("subscribed", "topic", message.TopicARN)
-	return nil
+	return ErrIgnore
 }
 
-func snsRefusal(err error) *refusal {
+func snsRefusal(err error) *Refusal {
 	switch {
 	case errors.Is(err, snsverify.ErrUnavailable):
 		return unavailable("the signing certificate cannot be fetched; send the message again", err)
 	case errors.Is(err, snsverify.ErrTopic):
-		return &refusal{http.StatusForbidden, "topic", "the topic's ARN is not in HOOKONCE_SNS_TOPICS", err}
+		return &Refusal{http.StatusForbidden, "topic", "the topic's ARN is not in HOOKONCE_SNS_TOPICS", err}
 	case errors.Is(err, snsverify.ErrSignature):
-		return &refusal{status: http.StatusBadRequest, cause: "signature", reason: err.Error()}
+		return badRequest("signature", err)
 	default:
-		return &refusal{status: http.StatusBadRequest, cause: "malformed", reason: err.Error()}
+		return badRequest("malformed", err)
 	}
 }

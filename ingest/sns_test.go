@@ -289,8 +289,8 @@ func TestSNSTopicsMustBeARNs(t *testing.T) {
 	t.Parallel()
 	stack := awstest.New(t)
 	_, err := ingest.New(t.Context(), ingest.Config{AWS: stack.AWS, Name: stack.Name, SNSTopics: []string{"orders"}})
-	if err == nil || !strings.Contains(err.Error(), "HOOKONCE_SNS_TOPICS") {
-		t.Errorf("New = %v, want an error that names HOOKONCE_SNS_TOPICS", err)
+	if err == nil || !strings.HasPrefix(err.Error(), "Config.SNSTopics: ") {
+		t.Errorf("New = %v, want an error that names Config.SNSTopics", err)
 	}
 }
 

@@ -4,44 +4,48 @@ import (
 	"net/http"
 
 	"github.com/hookonce/hookonce/event"
+	"github.com/hookonce/hookonce/internal/provider"
 	"github.com/hookonce/hookonce/internal/secret"
 	"github.com/hookonce/hookonce/internal/stripesig"
 )
 
-func newStripeDoor(cfg Config) (door, error) {
-	if cfg.StripeSecret == "" {
-		return func(*http.Request, []byte) (*event.Event, *refusal) {
-			return nil, unavailable("STRIPE_WEBHOOK_SECRET is not set", nil)
-		}, nil
-	}
-	signing, err := secret.New(cfg.AWS, "STRIPE_WEBHOOK_SECRET", cfg.StripeSecret, secret.Signing)
-	if err != nil {
-		return nil, err
-	}
-	return func(r *http.Request, body []byte) (*event.Event, *refusal) {
-		secrets, err := signing.Get(r.Context())
-		if err != nil {
-			return nil, unavailable("the signing secret in STRIPE_WEBHOOK_SECRET is not stored yet, or cannot be read", err)
-		}
-		if err := stripesig.Verify(body, r.Header.Get(stripesig.Header), secrets); err != nil {
-			return nil, &refusal{status: http.StatusBadRequest, cause: "signature", reason: err.Error()}
-		}
-		e, err := event.FromStripe(body)
-		switch {
-		case err != nil:
-			return nil, &refusal{status: http.StatusBadRequest, cause: "malformed", reason: err.Error()}
-		case e.Live != cfg.StripeTestMode:
-			return &e, nil
-		case e.Live:
-			return nil, wrongMode("a live event came to a stack with HOOKONCE_STRIPE_MODE=test; point the endpoint at a live stack")
-		case e.Account != "":
-			return nil, nil // Stripe sends connected accounts' test events to live endpoints too
-		default:
-			return nil, wrongMode("a test event came to a stack with HOOKONCE_STRIPE_MODE=live; send it to a stack with HOOKONCE_STRIPE_MODE=test")
-		}
-	}, nil
+// stripeDoor takes snapshot events and thin events.
+type stripeDoor struct {
+	secrets  *secret.Secret[[]string] // nil if the stack has no secret
+	testMode bool
 }
 
-func wrongMode(reason string) *refusal {
-	return &refusal{status: http.StatusBadRequest, cause: "mode", reason: reason}
+func newStripeDoor(cfg Config) (Door, error) {
+	if cfg.StripeSecret == "" {
+		return stripeDoor{}, nil
+	}
+	secrets, err := secret.New(cfg.AWS, "Config.StripeSecret", cfg.StripeSecret, secret.Signing)
+	return stripeDoor{secrets, cfg.StripeTestMode}, err
+}
+
+func (stripeDoor) Source() string { return event.Stripe }
+
+func (d stripeDoor) Verify(r *http.Request, body []byte) (event.Event, error) {
+	if d.secrets == nil {
+		return event.Event{}, unavailable("STRIPE_WEBHOOK_SECRET is not set", nil)
+	}
+	secrets, err := d.secrets.Get(r.Context())
+	if err != nil {
+		return event.Event{}, unavailable("the signing secret in STRIPE_WEBHOOK_SECRET is not stored yet, or cannot be read", err)
+	}
+	if err := stripesig.Verify(body, r.Header.Get(stripesig.Header), secrets); err != nil {
+		return event.Event{}, badRequest("signature", err)
+	}
+	e, err := event.FromStripe(body)
+	if err != nil {
+		return event.Event{}, badRequest("malformed", err)
+	}
+	switch ignore, err := provider.CheckStripeMode(e, d.testMode); {
+	case err != nil:
+		return event.Event{}, badRequest("mode", err)
+	case ignore:
+		return event.Event{}, ErrIgnore
+	default:
+		return e, nil
+	}
 }

@@ -13,7 +13,8 @@ import (
 type doorSettings struct {
 	stripeSecretSettings
 	modeSettings
-	SNSTopics string `name:"sns-topics" env:"HOOKONCE_SNS_TOPICS" placeholder:"ARNS" help:"The topics that may post to /sns, with commas between them."`
+	sourceSettings
+	SNSTopics string `name:"sns-topics" env:"HOOKONCE_SNS_TOPICS" field:"SNSTopics" placeholder:"ARNS" help:"The topics that may post to /sns, with commas between them."`
 }
 
 // devSecret is what `dev` takes and `send` uses when no secret is given. It is public.
@@ -25,5 +26,7 @@ func (s doorSettings) config(cfg aws.Config, name string) (ingest.Config, error)
 		err = errors.New("STRIPE_WEBHOOK_SECRET: the secret of `dev` is public, and cannot guard a live stack")
 	}
 	topics := strings.FieldsFunc(s.SNSTopics, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
-	return ingest.Config{AWS: cfg, Name: name, StripeSecret: s.StripeWebhookSecret, StripeTestMode: testMode, SNSTopics: topics}, err
+	return ingest.Config{
+		AWS: cfg, Name: name, StripeSecret: s.StripeWebhookSecret, StripeTestMode: testMode, SNSTopics: topics, Sources: s.Sources,
+	}, err
 }

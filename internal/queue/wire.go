@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/hookonce/hookonce/event"
+	"github.com/hookonce/hookonce/internal/limit"
 	"github.com/hookonce/hookonce/internal/pack"
 )
 
@@ -51,11 +53,26 @@ func (j Job) encode() (string, error) {
 		return "", err
 	}
 	sealed := j.Cache.Seal(j.Event)
-	if len(sealed.Body) > pack.MaxStored {
+	if len(sealed.Body)+attributeBytes(j.Event.Attributes) > pack.MaxStored {
 		return "", ErrTooDense
 	}
 	body, err := json.Marshal(wire{Format: wireFormat, Size: len(j.Event.Body), Retries: j.Retries, Trace: j.Trace, Envelope: sealed})
 	return string(body), err
+}
+
+// CheckEvent returns an error unless an event that a door or a reader made is safe to claim, log and parse.
+func CheckEvent(e event.Event) error {
+	if len(e.Body) > MaxEvent {
+		return errors.New("the event is over 1 MiB")
+	}
+	return cmp.Or(limit.CheckLabel("ID", e.ID), limit.CheckLabel("Type", e.Type), e.Check(), limit.CheckDepth(e.Content()))
+}
+
+func attributeBytes(attributes map[string]string) (n int) {
+	for name, value := range attributes {
+		n += len(name) + len(value)
+	}
+	return n
 }
 
 // Read returns the job in a message. Which queue it came from decides what it can be.
