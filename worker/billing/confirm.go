@@ -66,7 +66,7 @@ func (b booking) sendConfirmation(p *Payment, extras confirmationExtras) error {
 	to := p.Email
 	if !worker.UsableAddress(to) && p.Customer != "" && b.event.Time.Unix() <= p.PaidAt+customerAddressWindow {
 		var customer customerRecord
-		if _, err := b.tx.Get(kindCustomer, p.Customer, &customer); err != nil {
+		if _, err := b.tx.Get(KindCustomer, p.Customer, &customer); err != nil {
 			return err
 		}
 		to = cmp.Or(customer.Email, to)

@@ -44,7 +44,7 @@ func bookCustomer(b booking) error {
 	if b.event.Type == "customer.deleted" {
 		email = ""
 	}
-	if _, err := b.tx.Get(kindCustomer, customer.ID, &customer); err != nil {
+	if _, err := b.tx.Get(KindCustomer, customer.ID, &customer); err != nil {
 		return err
 	}
 	customer.merge(email, customerStages[b.event.Type], b.event.Time.Unix())
@@ -57,7 +57,7 @@ func bookCustomer(b booking) error {
 		b.tx.Email(welcome)
 		customer.Welcomed = true
 	}
-	b.tx.Put(kindCustomer, customer.ID, customer)
+	b.tx.Put(KindCustomer, customer.ID, customer)
 	return b.confirmAwaiting(customer)
 }
 
@@ -83,11 +83,11 @@ func (c *customerRecord) await(paymentID string, at int64) {
 // awaitCustomer lets a customer's event find the payment, should it arrive second.
 func (b booking) awaitCustomer(customerID, paymentID string) error {
 	customer := customerRecord{ID: customerID}
-	if _, err := b.tx.Get(kindCustomer, customerID, &customer); err != nil {
+	if _, err := b.tx.Get(KindCustomer, customerID, &customer); err != nil {
 		return err
 	}
 	customer.await(paymentID, b.event.Time.Unix())
-	b.tx.Put(kindCustomer, customerID, customer)
+	b.tx.Put(KindCustomer, customerID, customer)
 	return nil
 }
 

@@ -100,7 +100,7 @@ func (m *mailer) confirmation(to string, p Payment, extras confirmationExtras) (
 	paidAt := time.Unix(p.PaidAt, 0).UTC()
 	return m.confirming.write(to, confirmationData{
 		sender:      m.sender,
-		Amount:      formatAmount(p.Amount, p.Currency),
+		Amount:      FormatAmount(p.Amount, p.Currency),
 		Date:        paidAt.Format("2 January 2006"),
 		Email:       to,
 		Reference:   p.ID,

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// formatAmount writes an amount in Stripe's smallest unit as a customer expects to read it.
-func formatAmount(amount int64, currency string) string {
+// FormatAmount writes an amount in Stripe's smallest unit as a customer expects to read it.
+func FormatAmount(amount int64, currency string) string {
 	code := strings.ToUpper(currency)
 	var number string
 	// This is Stripe's table, which is not ISO 4217's.

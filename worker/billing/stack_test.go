@@ -46,7 +46,7 @@ func parsedBody(t testing.TB, body []byte) event.Event {
 // booksOf copies out what a stack has committed.
 func booksOf(t *testing.T, stack *workertest.Stack) *books {
 	b := newBooks(t)
-	for _, kind := range []string{KindPayment, KindInvoice, KindCheckout, KindCredits, KindSubscription, kindCustomer} {
+	for _, kind := range []string{KindPayment, KindInvoice, KindCheckout, KindCredits, KindSubscription, KindCustomer} {
 		for id, text := range stack.Records(kind) {
 			b.records[kind+"/"+id] = string(text)
 		}
