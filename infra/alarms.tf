@@ -1,14 +1,20 @@
-# Alarms on what AWS measures and on what the functions log. Each one reports to the alarm topic.
+# Alarms on what AWS measures and on what hookonce logs. Each one reports to the alarm topic.
 
 locals {
   namespace = "hookonce/${var.name}"
+
+  # The log group that each part writes to. Containers share one, and run no reconcile.
+  log_groups = merge(
+    { for name, group in aws_cloudwatch_log_group.this : name => group.name },
+    { for part in ["door", "worker", "sweep"] : part => aws_cloudwatch_log_group.containers[0].name if !var.lambda && local.all_functions[part].used },
+  )
 
   # A gauge that goes unreported keeps its alarm's state ("ignore"), so a stopped sweep clears nothing.
   log_alarms = { for name, alarm in {
     signatures-refused = {
       function  = "door", pattern = "$.msg = \"refused\" && $.cause = \"signature\"", value = "1"
       statistic = "Sum", threshold = var.alarm_thresholds.refusals, missing = "notBreaching"
-      meaning   = "The door refused signatures. If they are Stripe's, the stored signing secret is wrong."
+      meaning   = "The door refused signatures. If they are from Stripe or one of your sources, its stored secret is wrong."
     }
     door-refusals = {
       function  = "door", pattern = "$.msg = \"refused\" && $.cause != \"signature\" && $.status != 503", value = "1"
@@ -23,7 +29,7 @@ locals {
     # SQS leaves a message out of its queue's age from the third receive on. The worker tries one at least every five minutes.
     events-retrying = {
       function  = "worker", pattern = "$.msg = \"event\" && $.outcome = \"retry\"", value = "1"
-      statistic = "Sum", threshold = 1, missing = "notBreaching", periods = 3
+      statistic = "Sum", threshold = 1, missing = "notBreaching", period = 300, periods = 3
       meaning   = "The worker has been putting events back for 15 minutes. Its log lines with the outcome retry give the error."
     }
     events-failed = {
@@ -46,9 +52,14 @@ locals {
       statistic = "Maximum", threshold = var.alarm_thresholds.overdue_seconds, missing = "ignore"
       meaning   = "A delivery is long past its due time: the sweep is not keeping up."
     }
+    alerts = {
+      function  = "sweep", pattern = "$.msg = \"sweep\"", value = "$.alerts"
+      statistic = "Maximum", threshold = 1, missing = "ignore"
+      meaning   = "Something waits for an operator, such as credits that could not be granted. See hookonce status."
+    }
     sweep-stopped = {
       function  = "sweep", pattern = "$.msg = \"sweep\"", value = "1", metric = "sweeps"
-      statistic = "Sum", threshold = 1, missing = "breaching", comparison = "LessThanThreshold", periods = 2
+      statistic = "Sum", threshold = 1, missing = "breaching", comparison = "LessThanThreshold", period = 60, periods = 10
       meaning   = "No sweep has finished for ten minutes. Deliveries are not retried, and the alarms on events and effects are blind."
     }
     reconcile-drift = {
@@ -56,17 +67,17 @@ locals {
       statistic = "Maximum", threshold = 1, missing = "ignore"
       meaning   = "The records differ from Stripe's. Run hookonce reconcile to see how."
     }
-  } : name => alarm if contains(local.functions, alarm.function) }
+  } : name => alarm if contains(keys(local.log_groups), alarm.function) }
 
   alarms = merge(
     { for name, alarm in local.log_alarms : name => merge({ namespace = local.namespace, metric = name, dimensions = null }, alarm) },
-    { for queue in local.queues : "${queue}-dead-letters" => {
+    { for queue in local.main_queues : "${queue}-dead-letters" => {
       namespace = "AWS/SQS", metric = "ApproximateNumberOfMessagesVisible", dimensions = { QueueName = aws_sqs_queue.dlq[queue].name }
       statistic = "Maximum", threshold = 1, missing = "notBreaching"
-      meaning   = "Messages wait in the dead-letter queue, and expire 14 days after they were sent. See hookonce dlq list, then hookonce dlq redrive."
+      meaning   = "Messages wait in the dead-letter queue. See hookonce dlq list, then hookonce dlq redrive."
     } },
-    { for queue in local.queues : "${queue}-age" => {
-      namespace = "AWS/SQS", metric = "ApproximateAgeOfOldestMessage", dimensions = { QueueName = aws_sqs_queue.this[queue].name }
+    { for queue, name in local.consumed_queue_names : "${queue}-age" => {
+      namespace = "AWS/SQS", metric = "ApproximateAgeOfOldestMessage", dimensions = { QueueName = name }
       statistic = "Maximum", threshold = var.alarm_thresholds.queue_age_seconds, missing = "notBreaching"
       meaning   = "A message has waited too long: the worker is down or behind."
     } },
@@ -83,14 +94,38 @@ locals {
       statistic = "Sum", threshold = 1, missing = "notBreaching"
       meaning   = "Lambda turned requests away. Raise door_concurrency or the account's concurrency quota."
     } },
+    { for rule in aws_cloudwatch_event_rule.stripe : "stripe-undelivered" => {
+      namespace = "AWS/Events", metric = "FailedInvocations", dimensions = { EventBusName = rule.event_bus_name, RuleName = rule.name }
+      statistic = "Sum", threshold = 1, missing = "notBreaching"
+      meaning   = "EventBridge could not queue an event from Stripe. Apply Terraform again, then run hookonce reconcile --repair."
+    } },
+    { test = {
+      namespace = local.namespace, metric = "test", dimensions = null
+      statistic = "Sum", threshold = 1, missing = "notBreaching"
+      meaning   = "This is a test, fired by hookonce doctor. Since you are reading it, alarms reach you."
+    } },
   )
+
+  consumed_queue_names = merge(
+    { for name, queue in aws_sqs_queue.this : name => queue.name },
+    { for name, queue in var.queues : "queue-${name}" => split(":", queue.arn)[5] },
+  )
+}
+
+resource "aws_cloudwatch_log_group" "containers" {
+  count = var.lambda ? 0 : 1
+
+  name              = "/hookonce/${var.name}"
+  retention_in_days = var.log_retention_days
+  kms_key_id        = var.kms_key_arn
+  tags              = var.tags
 }
 
 resource "aws_cloudwatch_log_metric_filter" "this" {
   for_each = local.log_alarms
 
   name           = each.key
-  log_group_name = aws_cloudwatch_log_group.this[each.value.function].name
+  log_group_name = local.log_groups[each.value.function]
   pattern        = "{ ${each.value.pattern} }"
 
   metric_transformation {
@@ -119,15 +154,33 @@ resource "aws_cloudwatch_metric_alarm" "this" {
 
   alarm_name          = "${var.name}-${each.key}"
   alarm_description   = each.value.meaning
-  namespace           = each.value.namespace
-  metric_name         = each.value.metric
-  dimensions          = each.value.dimensions
-  statistic           = each.value.statistic
-  period              = try(each.value.period, 300)
   evaluation_periods  = try(each.value.periods, 1)
   comparison_operator = try(each.value.comparison, "GreaterThanOrEqualToThreshold")
   threshold           = each.value.threshold
   treat_missing_data  = each.value.missing
   alarm_actions       = [aws_sns_topic.alarms.arn]
   tags                = var.tags
+
+  metric_query {
+    id          = "measured"
+    return_data = !can(each.value.periods)
+
+    metric {
+      namespace   = each.value.namespace
+      metric_name = each.value.metric
+      dimensions  = each.value.dimensions
+      stat        = each.value.statistic
+      period      = try(each.value.period, 300)
+    }
+  }
+
+  # To make up a run of periods, CloudWatch reaches back past those without data, unless they are filled with zeros.
+  dynamic "metric_query" {
+    for_each = can(each.value.periods) ? ["FILL(measured, 0)"] : []
+    content {
+      id          = "filled"
+      expression  = metric_query.value
+      return_data = true
+    }
+  }
 }

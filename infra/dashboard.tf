@@ -1,22 +1,22 @@
 locals {
   graphs = {
     "Messages waiting" = { stat = "Maximum", metrics = [
-      for queue in concat(values(aws_sqs_queue.this), values(aws_sqs_queue.dlq)) :
-      ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", queue.name]
+      for name in concat(values(local.consumed_queue_names), values(aws_sqs_queue.dlq)[*].name) :
+      ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", name]
     ] }
     "Oldest message (seconds)" = { stat = "Maximum", metrics = [
-      for queue in aws_sqs_queue.this : ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", queue.name]
+      for name in local.consumed_queue_names : ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", name]
     ] }
     "Messages in and done" = { stat = "Sum", metrics = [
-      for pair in setproduct(["NumberOfMessagesSent", "NumberOfMessagesDeleted"], local.queues) :
-      ["AWS/SQS", pair[0], "QueueName", aws_sqs_queue.this[pair[1]].name]
+      for pair in setproduct(["NumberOfMessagesSent", "NumberOfMessagesDeleted"], values(local.consumed_queue_names)) :
+      ["AWS/SQS", pair[0], "QueueName", pair[1]]
     ] }
     "Table capacity used" = { stat = "Sum", metrics = [
       for metric in ["ConsumedWriteCapacityUnits", "ConsumedReadCapacityUnits"] :
       ["AWS/DynamoDB", metric, "TableName", aws_dynamodb_table.this.name]
     ] }
     "Waiting for an operator" = { stat = "Maximum", metrics = [
-      for metric in ["events-failed", "effects-dead", "effects-uncertain", "reconcile-drift"] :
+      for metric in ["events-failed", "effects-dead", "effects-uncertain", "alerts", "reconcile-drift"] :
       [local.namespace, metric] if can(local.log_alarms[metric])
     ] }
     "Refused at the door" = { stat = "Sum", metrics = [

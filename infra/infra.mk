@@ -15,15 +15,17 @@ deploy: package ## Apply infra/ to your AWS account, then print the URL for Stri
 	@terraform -chdir=infra output -raw next_steps
 
 # The checks run on a copy, so that they neither read nor change a deployment's variables, lock file or state.
-infra_copy := .tools/work/infra
+infra_copy := .tools/work/terraform
 infra_terraform := CHECKPOINT_DISABLE=1 .tools/terraform/bin/terraform
+infra_init := init -backend=false -plugin-dir=$(CURDIR)/.tools/terraform/plugins >/dev/null
 
-test-infra: ## Check the Terraform module offline: fmt, validate, tflint, terraform test
+test-infra: ## Check the Terraform module and its example offline: fmt, validate, tflint, terraform test
 	localstack/install terraform tflint
-	rm -rf $(infra_copy) && mkdir -p $(infra_copy)
-	cp -R infra/*.tf infra/.tflint.hcl infra/tests $(infra_copy)
+	rm -rf $(infra_copy) && mkdir -p $(infra_copy)/dist && touch $(infra_copy)/dist/lambda.zip
+	tar -cf - infra/*.tf infra/.tflint.hcl infra/tests examples/deploy/*.tf | tar -C $(infra_copy) -xf -
 	$(infra_terraform) fmt -check -diff -recursive $(infra_copy) localstack/testdata
-	$(infra_terraform) -chdir=$(infra_copy) init -plugin-dir=$(CURDIR)/.tools/terraform/plugins >/dev/null
-	$(infra_terraform) -chdir=$(infra_copy) validate
-	TFLINT_DISABLE_VERSION_CHECK=1 .tools/tflint/bin/tflint --chdir=$(infra_copy)
-	$(infra_terraform) -chdir=$(infra_copy) test
+	$(infra_terraform) -chdir=$(infra_copy)/examples/deploy $(infra_init)
+	$(infra_terraform) -chdir=$(infra_copy)/examples/deploy validate
+	$(infra_terraform) -chdir=$(infra_copy)/infra $(infra_init)
+	TFLINT_DISABLE_VERSION_CHECK=1 .tools/tflint/bin/tflint --chdir=$(infra_copy)/infra
+	$(infra_terraform) -chdir=$(infra_copy)/infra test

@@ -1,5 +1,13 @@
 locals {
   door_urls = [for door in aws_lambda_function_url.door : trimsuffix(door.function_url, "/")]
+
+  command_settings = [for name, value in merge(local.settings.common, { AWS_REGION = local.region, STRIPE_WEBHOOK_SECRET = local.stripe_secret }) :
+    "${name}=${value}" if value != null
+  ]
+
+  store_commands = { for path in toset(flatten([for parameters in local.parameters : values(parameters)])) :
+    path => "read -rs VALUE && aws ssm put-parameter --region ${local.region} --name ${path} --type SecureString --overwrite --value \"$VALUE\""
+  }
 }
 
 output "stripe_url" {
@@ -12,21 +20,35 @@ output "sns_url" {
   value       = one([for url in local.door_urls : "${url}/sns"])
 }
 
-output "next_steps" {
-  description = "What to give Stripe, and for each secret a command that reads the value from the terminal and stores it."
-  value = join("", concat(
-    [for url in local.door_urls : "\nAdd this webhook endpoint in Stripe (${var.stripe_mode} mode):\n  ${url}/stripe\n"],
-    [for name, path in merge(values(local.parameters)...) : <<-TEXT
+output "source_urls" {
+  description = "The URL to give each of the sources."
+  value       = { for name in keys(var.sources) : name => one([for url in local.door_urls : "${url}/in/${name}"]) }
+}
 
+output "next_steps" {
+  description = "What is left to do after an apply: store each secret, connect Stripe, and prove the stack."
+  value = join("\n", concat(
+    ["\nPoint the hookonce command at this stack:\n  export ${join(" ", local.command_settings)}\n"],
+    [for name, path in merge(values(local.parameters)...) : <<-TEXT
       Store ${name} (run this, paste the value, press Enter):
-        read -rs VALUE && aws ssm put-parameter --region ${local.region} --name ${path} --type SecureString --overwrite --value "$VALUE"
+        ${local.store_commands[path]}
+    TEXT
+    if name != "STRIPE_WEBHOOK_SECRET"],
+    [for url in local.door_urls : <<-TEXT
+      Make the endpoint in Stripe, and store its signing secret:
+        hookonce connect ${url}/stripe
+      Or add that URL in Stripe's dashboard yourself, and paste its secret into this:
+        ${local.store_commands[trimprefix(local.stripe_secret, "ssm:")]}
     TEXT
     ],
+    [for pair in setproduct(local.door_urls, keys(var.sources)) : "Add this webhook endpoint in ${pair[1]}:\n  ${pair[0]}/in/${pair[1]}\n"],
+    [for url in compact([var.database_url]) : "Make the schema in your database:\n  HOOKONCE_DATABASE_URL=${url} hookonce sync\n"],
+    ["Confirm the subscription to the alarm topic, then prove the stack:\n  hookonce doctor --probe --alarm\n"],
   ))
 }
 
 output "queues" {
-  description = "The URL and ARN of each queue: events, inbox, events-dlq and inbox-dlq. Send your own messages to the inbox only."
+  description = "The URL and ARN of each queue: events, inbox, their dead-letter queues, and stripe and ses where used. Send your own messages to the inbox only."
   value = { for queue in concat(values(aws_sqs_queue.this), values(aws_sqs_queue.dlq)) :
     trimprefix(queue.name, "${var.name}-") => { url = queue.url, arn = queue.arn }
   }
@@ -53,18 +75,24 @@ output "dashboard_name" {
 }
 
 output "containers" {
-  description = "The environment and the IAM policy (JSON) for a container, under the command that it runs: serve, ingest or worker."
+  description = "The environment, the IAM policy (JSON) and the log group for a container, under the command that it runs: serve, ingest or worker."
   value = { for command, settings in {
-    serve  = merge(local.settings.effects, local.settings.door)
+    serve  = merge(local.settings.worker, local.settings.door)
     ingest = local.settings.door
-    worker = local.settings.effects
+    worker = local.settings.worker
     } : command => {
     environment = merge(var.environment, local.settings.common, settings)
     policy      = local.policies["container_${command}"]
+    log_group   = one(aws_cloudwatch_log_group.containers[*].name)
   } }
 }
 
 output "operator_policy" {
-  description = "An IAM policy, as JSON, for people who run status, doctor, events, effects, dlq, reconcile or the console. It reads no secret."
+  description = "An IAM policy, as JSON, for people who run the everyday commands or the console. It reads no secret."
   value       = local.policies.operator
+}
+
+output "admin_policy" {
+  description = "The operator's policy, and what connect, doctor --probe, sync and restore need besides. It reads the stack's secrets."
+  value       = local.policies.admin
 }

@@ -8,11 +8,15 @@ variables {
 
 run "refuses_literal_secrets" {
   command         = plan
-  expect_failures = [var.stripe_webhook_secret, var.stripe_api_key]
+  expect_failures = [var.stripe_webhook_secret, var.stripe_api_key, var.database_url, var.sources, var.mail_url]
 
   variables {
     stripe_webhook_secret = "whsec_literal"
     stripe_api_key        = "rk_test_literal"
+    database_url          = "postgres://shop:password@db.example/shop"
+    sources               = { clerk = { scheme = "standard", secret = "whsec_literal" } }
+    mail_url              = "resend://re_literal"
+    mail_from             = "billing@shop.example"
   }
 }
 
@@ -72,6 +76,15 @@ run "refuses_a_secret_in_the_environment" {
   }
 }
 
+run "refuses_a_tracing_token_in_the_environment" {
+  command         = plan
+  expect_failures = [var.environment]
+
+  variables {
+    environment = { OTEL_EXPORTER_OTLP_HEADERS = "Authorization=Bearer abc" }
+  }
+}
+
 run "refuses_a_setting_in_the_environment" {
   command         = plan
   expect_failures = [var.environment]
@@ -121,11 +134,14 @@ run "refuses_a_topic_in_another_region" {
 
 run "refuses_switches_without_their_settings" {
   command         = plan
-  expect_failures = [var.mail_from, var.welcome, var.reconcile_repair]
+  expect_failures = [var.mail_from, var.mail_reply_to, var.welcome, var.reconcile_repair, var.ask_stripe, var.sns_filters]
 
   variables {
     mail_from        = "billing@shop.example"
     welcome          = true
+    mail_reply_to    = "help@shop.example"
+    ask_stripe       = true
+    sns_filters      = { orders = { policy = "{}" } }
     reconcile_repair = true
   }
 }
@@ -154,10 +170,16 @@ run "refuses_values_out_of_range" {
   expect_failures = [
     var.name, var.stripe_mode, var.start_at, var.worker_concurrency, var.door_concurrency,
     var.memory_mb, var.log_retention_days, var.alarm_email, var.alarm_thresholds, var.extra_statements,
+    var.worker_timeout, var.lambda_quota, var.kms_key_arn, var.vpc, var.queues,
   ]
 
   variables {
     name               = "Shop"
+    worker_timeout     = 30
+    lambda_quota       = 0
+    kms_key_arn        = "alias/shop"
+    vpc                = { subnet_ids = [], security_group_ids = [] }
+    queues             = { orders = { arn = "https://sqs.eu-west-1.amazonaws.com/111122223333/orders" } }
     stripe_mode        = "sandbox"
     start_at           = "2027-01-31"
     worker_concurrency = 1

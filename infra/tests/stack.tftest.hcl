@@ -111,7 +111,7 @@ run "routes_and_mail_grant_what_they_need" {
   }
 
   assert {
-    condition = { for statement in jsondecode(aws_iam_role_policy.work["sweep"].policy).Statement : statement.Action[0] => statement.Resource if !startswith(statement.Action[0], "dynamodb:") } == {
+    condition = { for statement in jsondecode(aws_iam_role_policy.work["sweep"].policy).Statement : statement.Action[0] => statement.Resource if !can(regex("^(dynamodb|sqs):", statement.Action[0])) } == {
       "sns:Publish"      = ["arn:aws:sns:eu-west-1:111122223333:paid"]
       "ssm:GetParameter" = [for path in ["shop/mail", "hookonce/signing-secret", "hookonce/stripe-webhook-secret"] : "arn:aws:ssm:eu-west-1:111122223333:parameter/${path}"]
     }
@@ -119,14 +119,14 @@ run "routes_and_mail_grant_what_they_need" {
   }
 }
 
-run "ses_is_limited_to_the_sender" {
+run "ses_is_limited_to_the_sender_with_or_without_its_name" {
   variables {
     mail_url  = "ses://us-west-2"
-    mail_from = "Shop <billing@shop.example>"
+    mail_from = "\"Shop@Home\" <billing@shop.example>"
   }
 
   assert {
-    condition     = [for statement in jsondecode(aws_iam_role_policy.work["worker"].policy).Statement : statement.Condition.StringEquals["ses:FromAddress"] if contains(statement.Action, "ses:SendEmail")] == ["billing@shop.example"]
+    condition     = [for statement in jsondecode(aws_iam_role_policy.work["worker"].policy).Statement : statement.Condition.StringLike["ses:FromAddress"] if contains(statement.Action, "ses:SendEmail")] == [["billing@shop.example", "*<billing@shop.example>"]]
     error_message = "The worker may send as mail_from only."
   }
 
@@ -138,7 +138,7 @@ run "ses_is_limited_to_the_sender" {
 
 run "a_users_additions_are_passed_on" {
   variables {
-    environment        = { ORDERS_TABLE = "orders" }
+    environment        = { ORDERS_TABLE = "orders", OTEL_EXPORTER_OTLP_ENDPOINT = "https://traces.example:4318" }
     extra_statements   = [{ actions = ["dynamodb:PutItem"], resources = ["arn:aws:dynamodb:eu-west-1:111122223333:table/orders"] }]
     worker_concurrency = 3
     door_concurrency   = 50
@@ -150,7 +150,7 @@ run "a_users_additions_are_passed_on" {
   }
 
   assert {
-    condition     = aws_lambda_function.this["worker"].environment[0].variables.ORDERS_TABLE == "orders"
+    condition     = aws_lambda_function.this["worker"].environment[0].variables.ORDERS_TABLE == "orders" && can(aws_lambda_function.this["door"].environment[0].variables.OTEL_EXPORTER_OTLP_ENDPOINT)
     error_message = "The worker must get the extra environment."
   }
 
@@ -176,7 +176,7 @@ run "reconcile_runs_daily_and_reports" {
       "events-dead-letters", "inbox-dead-letters", "events-age", "inbox-age", "events-retrying", "events-failed",
       "effects-dead", "effects-uncertain", "effects-overdue", "sweep-stopped", "sweep-errors", "worker-errors",
       "signatures-refused", "door-refusals", "door-unavailable", "door-throttled", "door-errors",
-      "reconcile-drift", "reconcile-errors",
+      "reconcile-drift", "reconcile-errors", "alerts", "test",
     ])
     error_message = "The set of alarms has changed: change the docs with it."
   }
@@ -188,7 +188,7 @@ run "reconcile_runs_daily_and_reports" {
 
   assert {
     condition = alltrue([for name, filter in aws_cloudwatch_log_metric_filter.this :
-      [filter.metric_transformation[0].namespace, filter.metric_transformation[0].name] == [aws_cloudwatch_metric_alarm.this[name].namespace, aws_cloudwatch_metric_alarm.this[name].metric_name]
+      contains(flatten([for query in aws_cloudwatch_metric_alarm.this[name].metric_query : [for metric in query.metric : "${metric.namespace}/${metric.metric_name}"]]), "${filter.metric_transformation[0].namespace}/${filter.metric_transformation[0].name}")
     ])
     error_message = "Each log alarm must watch the metric that its filter writes."
   }
@@ -199,7 +199,14 @@ run "reconcile_runs_daily_and_reports" {
   }
 
   assert {
-    condition     = alltrue([for name, function in aws_lambda_function.this : aws_cloudwatch_metric_alarm.this["${name}-errors"].period >= 2 * function.timeout])
+    condition = { for name, alarm in aws_cloudwatch_metric_alarm.this :
+      name => [for query in alarm.metric_query : query.expression if query.return_data] if alarm.evaluation_periods > 1
+    } == { events-retrying = ["FILL(measured, 0)"], sweep-stopped = ["FILL(measured, 0)"] }
+    error_message = "An alarm on several periods must count one without data as zero, or CloudWatch looks past it."
+  }
+
+  assert {
+    condition     = alltrue([for name, function in aws_lambda_function.this : one(aws_cloudwatch_metric_alarm.this["${name}-errors"].metric_query).metric[0].period >= 2 * function.timeout])
     error_message = "An alarm on errors must look back beyond the start of an invocation that timed out."
   }
 }
@@ -211,8 +218,15 @@ run "containers_have_no_function_competing_for_messages" {
   }
 
   assert {
-    condition     = length(aws_lambda_function.this) == 0 && length(aws_lambda_event_source_mapping.worker) == 0 && length(aws_cloudwatch_metric_alarm.this) == 4
-    error_message = "Without Lambda, only the storage and the queues' alarms remain."
+    condition     = length(aws_lambda_function.this) == 0 && length(aws_lambda_event_source_mapping.worker) == 0
+    error_message = "Without Lambda, no function may read the queues."
+  }
+
+  assert {
+    condition = alltrue([for name in ["events-failed", "effects-dead", "effects-uncertain", "alerts", "sweep-stopped", "signatures-refused"] :
+      can(aws_cloudwatch_metric_alarm.this[name]) && aws_cloudwatch_log_metric_filter.this[name].log_group_name == output.containers.serve.log_group
+    ])
+    error_message = "The alarms on events and effects must read the containers' log."
   }
 
   assert {

@@ -3,11 +3,19 @@ mock_data "aws_caller_identity" {
 }
 
 mock_data "aws_partition" {
-  defaults = { partition = "aws" }
+  defaults = { partition = "aws", dns_suffix = "amazonaws.com" }
 }
 
 mock_data "aws_region" {
   defaults = { region = "eu-west-1" }
+}
+
+mock_data "aws_servicequotas_service_quota" {
+  defaults = { value = 1000 }
+}
+
+mock_resource "aws_sesv2_configuration_set" {
+  defaults = { arn = "arn:aws:ses:eu-west-1:111122223333:configuration-set/hookonce-eu-west-1" }
 }
 
 mock_resource "aws_dynamodb_table" {
@@ -52,4 +60,14 @@ override_resource {
 override_resource {
   target = aws_sqs_queue.dlq["inbox"]
   values = { arn = "arn:aws:sqs:eu-west-1:111122223333:hookonce-inbox-dlq", url = "inbox-dlq" }
+}
+
+override_resource {
+  target = aws_sqs_queue.this["stripe"]
+  values = { arn = "arn:aws:sqs:eu-west-1:111122223333:hookonce-stripe", url = "stripe" }
+}
+
+override_resource {
+  target = aws_sqs_queue.this["ses"]
+  values = { arn = "arn:aws:sqs:eu-west-1:111122223333:hookonce-ses", url = "ses" }
 }
