@@ -1,0 +1,108 @@
+-- The functions through which hookonce writes. Each is safe to repeat, and expects READ COMMITTED.
+
+-- put_row writes a record to the table of its kind, or deletes it if new_data is NULL. A repeat updates no row.
+CREATE FUNCTION hookonce.put_row(of_kind text, row_id text, new_version bigint, new_data jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  IF new_data IS NULL AND of_kind IN ('customer', 'payment', 'checkout', 'invoice', 'subscription') THEN
+    EXECUTE format('DELETE FROM hookonce.%I WHERE id = $1', of_kind || 's') USING row_id;
+  ELSIF new_data IS NULL THEN
+    DELETE FROM hookonce.records WHERE kind = of_kind AND id = row_id;
+  ELSIF of_kind = 'customer' THEN
+    INSERT INTO hookonce.customers AS t (id, version, data) VALUES (row_id, new_version, new_data)
+    ON CONFLICT (id) DO UPDATE SET version = new_version, data = new_data WHERE (t.version, t.data) <> (new_version, new_data);
+  ELSIF of_kind = 'payment' THEN
+    INSERT INTO hookonce.payments AS t (id, version, data) VALUES (row_id, new_version, new_data)
+    ON CONFLICT (id) DO UPDATE SET version = new_version, data = new_data WHERE (t.version, t.data) <> (new_version, new_data);
+  ELSIF of_kind = 'checkout' THEN
+    INSERT INTO hookonce.checkouts AS t (id, version, data) VALUES (row_id, new_version, new_data)
+    ON CONFLICT (id) DO UPDATE SET version = new_version, data = new_data WHERE (t.version, t.data) <> (new_version, new_data);
+  ELSIF of_kind = 'invoice' THEN
+    INSERT INTO hookonce.invoices AS t (id, version, data) VALUES (row_id, new_version, new_data)
+    ON CONFLICT (id) DO UPDATE SET version = new_version, data = new_data WHERE (t.version, t.data) <> (new_version, new_data);
+  ELSIF of_kind = 'subscription' THEN
+    INSERT INTO hookonce.subscriptions AS t (id, version, data) VALUES (row_id, new_version, new_data)
+    ON CONFLICT (id) DO UPDATE SET version = new_version, data = new_data WHERE (t.version, t.data) <> (new_version, new_data);
+  ELSE
+    INSERT INTO hookonce.records AS t (kind, id, version, data) VALUES (of_kind, row_id, new_version, new_data)
+    ON CONFLICT (kind, id) DO UPDATE SET version = new_version, data = new_data WHERE (t.version, t.data) <> (new_version, new_data);
+  END IF;
+END $$;
+
+-- put_records writes the records in a JSON array, and skips any that is older than the version already here.
+CREATE FUNCTION hookonce.put_records(records jsonb, from_worker boolean) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  r            record;
+  current      jsonb;
+  former_owner text;
+BEGIN
+  -- Every record is locked before any owner, and in one order, so that two writers do not deadlock over them.
+  WITH given AS (SELECT * FROM jsonb_to_recordset(records) AS r (kind text, id text, version bigint)),
+       raised AS (
+         INSERT INTO hookonce.versions AS v SELECT kind, id, max(version) FROM given GROUP BY kind, id ORDER BY kind, id
+         ON CONFLICT (kind, id) DO UPDATE SET version = excluded.version WHERE v.version <= excluded.version
+         RETURNING kind, id, version)
+  SELECT jsonb_object_agg(kind || '#' || id, version) INTO current FROM raised;
+
+  FOR r IN SELECT * FROM jsonb_to_recordset(records) AS r (kind text, id text, version bigint, data jsonb) LOOP
+    CONTINUE WHEN (current->(r.kind || '#' || r.id))::bigint IS DISTINCT FROM r.version;
+    IF r.kind = 'customer' THEN
+      former_owner := (SELECT owner FROM hookonce.customers WHERE id = r.id);
+    END IF;
+    PERFORM hookonce.put_row(r.kind, r.id, r.version, r.data);
+    IF r.kind = 'customer' AND former_owner IS DISTINCT FROM nullif(r.data->>'owner', '') THEN
+      PERFORM hookonce.move_grants(r.id, former_owner);
+    ELSIF r.kind IN ('payment', 'invoice', 'checkout') THEN
+      PERFORM hookonce.put_grant(r.id, r.data, from_worker);
+    END IF;
+  END LOOP;
+END $$;
+
+-- erased_fact keeps a fact's numbers, flags and IDs. It takes each other field from the erased record, or drops it.
+CREATE FUNCTION hookonce.erased_fact(fact jsonb, erased_record jsonb) RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
+  SELECT coalesce(jsonb_object_agg(key, CASE WHEN harmless THEN value ELSE erased_record->key END), '{}')
+  FROM jsonb_each(CASE WHEN jsonb_typeof(fact) = 'object' THEN fact END),
+       LATERAL (SELECT key IN ('id', 'purchase') OR jsonb_typeof(value) IN ('number', 'boolean') AS harmless) field
+  WHERE harmless OR erased_record ? key
+$$;
+
+-- put_fact inserts a fact unless it is already here. The user's triggers on facts run inside it.
+CREATE FUNCTION hookonce.put_fact(fact jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  content       jsonb := coalesce(fact->'data', 'null');
+  erased_record jsonb;
+BEGIN
+  -- The lock comes before the look at erasures, so that an erasure under way is either seen or sees this fact.
+  LOCK TABLE hookonce.facts IN ROW EXCLUSIVE MODE;
+  SELECT data INTO erased_record FROM hookonce.erasures
+  WHERE id IN (content->>'id', fact->>'event') AND version > (fact->'version')::bigint ORDER BY version LIMIT 1;
+  IF FOUND THEN
+    content := hookonce.erased_fact(content, erased_record);
+  END IF;
+
+  -- Without this check, a repeat would fire the user's BEFORE INSERT triggers again. The lock makes it reliable.
+  PERFORM pg_advisory_xact_lock(hashtextextended(concat('hookonce.fact.', coalesce(content->>'id', fact->>'id')), 0));
+  INSERT INTO hookonce.facts (id, type, record, event, time, version, data)
+  SELECT fact->>'id', fact->>'type', content->>'id', fact->>'event', (fact->>'time')::timestamptz, (fact->'version')::bigint, content
+  WHERE NOT EXISTS (SELECT FROM hookonce.facts WHERE id = fact->>'id')
+    AND NOT EXISTS (SELECT FROM hookonce.facts WHERE record = content->>'id' AND type = fact->>'type' AND type LIKE 'billing:%.paid');
+END $$;
+
+-- erase writes records from which personal data was erased, and erases it from their facts and from the facts
+-- of the given events, including those that have yet to arrive.
+CREATE FUNCTION hookonce.erase(records jsonb, events jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  LOCK TABLE hookonce.facts IN SHARE ROW EXCLUSIVE MODE;
+  PERFORM hookonce.put_records(records, false);
+
+  -- A customer and their credits share an ID, and the customer is the record with personal data.
+  INSERT INTO hookonce.erasures AS e
+  SELECT DISTINCT ON (id) id, version, coalesce(data, '{}')
+  FROM jsonb_to_recordset(records) AS r (kind text, id text, version bigint, data jsonb) ORDER BY id, kind = 'credits'
+  ON CONFLICT (id) DO UPDATE SET version = excluded.version, data = excluded.data WHERE e.version <= excluded.version;
+  INSERT INTO hookonce.erasures
+  SELECT id, 9223372036854775807, '{}' FROM jsonb_array_elements_text(events) id ON CONFLICT DO NOTHING;
+
+  UPDATE hookonce.facts f SET data = hookonce.erased_fact(f.data, (
+    SELECT e.data FROM hookonce.erasures e WHERE e.id IN (f.record, f.event) ORDER BY e.version LIMIT 1))
+  WHERE f.record IN (SELECT r->>'id' FROM jsonb_array_elements(records) r) OR f.event IN (SELECT jsonb_array_elements_text(events));
+END $$;

@@ -1,0 +1,104 @@
+package postgres
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/tidwall/gjson"
+
+	"github.com/hookonce/hookonce/internal/table"
+)
+
+// Record is one version of a record.
+type Record struct {
+	Kind    string `json:"kind"`
+	ID      string `json:"id"`
+	Version int64  `json:"version"`
+	// Data is nil if the record was deleted at this version.
+	Data json.RawMessage `json:"data"`
+}
+
+func fromTable(r table.Record) Record {
+	return Record{Kind: r.Kind, ID: r.ID, Version: r.LastChange(), Data: r.Data}
+}
+
+// kindsWithTables are billing's kinds that have a table of their own, which is named by the plural.
+var kindsWithTables = []string{"customer", "payment", "checkout", "invoice", "subscription"}
+
+// encodeRecords returns the JSON array that the schema's functions take.
+func encodeRecords(records []Record) (string, error) {
+	rows := make([]Record, len(records))
+	for i, r := range records {
+		if rows[i] = r; r.Data != nil && slices.Contains(kindsWithTables, r.Kind) {
+			rows[i].Data = withoutBookkeeping(r.Data)
+		}
+	}
+	encoded, err := json.Marshal(rows)
+	return storable(encoded), err
+}
+
+// withoutBookkeeping drops the field in which billing keeps what it needs to merge later events.
+func withoutBookkeeping(record []byte) []byte {
+	var fields [][]byte
+	for name, value := range gjson.ParseBytes(record).ForEach {
+		if name.Str != "merge" {
+			fields = append(fields, []byte(name.Raw+":"+value.Raw))
+		}
+	}
+	return slices.Concat([]byte("{"), bytes.Join(fields, []byte(",")), []byte("}"))
+}
+
+// escapes matches an escaped backslash and a whole surrogate pair too, so that no match begins inside either.
+var escapes = regexp.MustCompile(`\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u0000|\\u[dD][89a-fA-F]..`)
+
+// storable replaces the characters that JSON allows and PostgreSQL does not with U+FFFD: NUL, half a
+// surrogate pair, and bytes that are not UTF-8.
+func storable(document []byte) string {
+	document = escapes.ReplaceAllFunc(document, func(escape []byte) []byte {
+		if len(escape) == len(`\u0000`) {
+			return []byte(`\ufffd`)
+		}
+		return escape
+	})
+	return string(bytes.ToValidUTF8(document, []byte("\ufffd")))
+}
+
+// put writes records in one transaction. fromWorker tells the ledger that they come from an event, not from a sync.
+func (db *DB) put(ctx context.Context, records []Record, fromWorker bool) error {
+	encoded, err := encodeRecords(records)
+	if err != nil {
+		return err
+	}
+	return db.write(ctx, `SELECT hookonce.put_records($1::jsonb, $2)`, encoded, fromWorker)
+}
+
+// Erase removes a person's data from the schema in one transaction, and is safe to repeat. It takes
+// their records with the data erased and the versions raised, and the keys of their events. Facts about
+// those records or from those events keep their IDs and amounts and lose the rest, even if they arrive later.
+// The table spends is the application's, and is left as it is.
+func (db *DB) Erase(ctx context.Context, erased []Record, events []string) error {
+	if err := db.Check(ctx); err != nil {
+		return err
+	}
+	records, err := encodeRecords(erased)
+	if err != nil {
+		return err
+	}
+	keys, err := json.Marshal(append([]string{}, events...))
+	if err != nil {
+		return err
+	}
+	err = db.transact(ctx, func(tx pgx.Tx) error {
+		_, err := tx.Exec(ctx, `SELECT hookonce.erase($1::jsonb, $2::jsonb)`, records, storable(keys))
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("erase from the database: %w", err)
+	}
+	return nil
+}
