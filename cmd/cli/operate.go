@@ -3,9 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/hookonce/hookonce/cmd/internal/ops"
@@ -48,22 +45,9 @@ func (f paceFlag) pace() (ops.Pace, error) {
 // pastTime is a time given as such, or as an age.
 type pastTime struct{ at time.Time }
 
-func (p *pastTime) UnmarshalText(text []byte) error {
-	age, err := time.ParseDuration(string(text))
-	if count, inDays := strings.CutSuffix(string(text), "d"); inDays {
-		var days uint64
-		days, err = strconv.ParseUint(count, 10, 16)
-		age = time.Duration(days) * 24 * time.Hour
-	}
-	if p.at = time.Now().Add(-age); err == nil && age >= 0 {
-		return nil
-	}
-	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		if p.at, err = time.Parse(layout, string(text)); err == nil {
-			return nil
-		}
-	}
-	return fmt.Errorf("%q is not an age such as 2h or 3d, a date such as 2027-01-31, or a time such as 2027-01-31T09:00:00Z", text)
+func (p *pastTime) UnmarshalText(text []byte) (err error) {
+	p.at, err = ops.ParseTime(string(text))
+	return err
 }
 
 var errIDsAndFilter = errors.New("give IDs or flags that pick, not both")

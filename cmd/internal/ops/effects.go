@@ -28,6 +28,7 @@ type Effect struct {
 	// Due is the next attempt of a pending effect, and Ended is when any other stopped being pending.
 	Due   time.Time `json:"due,omitzero"`
 	Ended time.Time `json:"ended,omitzero"`
+	About
 }
 
 func viewEffect(e table.Effect) Effect {

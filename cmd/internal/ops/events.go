@@ -17,7 +17,7 @@ import (
 )
 
 // EventStates lists the states of a claimed event.
-var EventStates = []string{table.Applied, table.Unhandled, table.Failed, table.Dismissed}
+var EventStates = []string{table.Applied, table.Unhandled, table.Retrying, table.Failed, table.Dismissed}
 
 // Event is a claimed event as an operator sees it.
 type Event struct {
@@ -25,14 +25,21 @@ type Event struct {
 	Type  string `json:"type"`
 	State string `json:"state"`
 	Error string `json:"error,omitempty"`
+	// Failures counts the runs of its handlers that have failed.
+	Failures int `json:"failures,omitempty"`
 	// Time is the event's own; Claimed is when it got its state.
 	Time    time.Time `json:"time"`
 	Claimed time.Time `json:"claimed"`
+	About
 }
 
-func viewEvent(c table.Claim) Event {
-	return Event{Key: c.Key, Type: c.Type, State: c.State, Error: c.Error, Time: c.Time, Claimed: c.Claimed}
+// ViewEvent returns the event that has the claim.
+func ViewEvent(c table.Claim) Event {
+	return Event{Key: c.Key, Type: c.Type, State: c.State, Error: c.Error, Failures: c.Failures, Time: c.Time, Claimed: c.Claimed}
 }
+
+// Position is the event's place in Events.
+func (e Event) Position() Position { return Position{e.Claimed, e.Key} }
 
 // EventFilter picks events. Its zero value picks all.
 type EventFilter struct {
@@ -86,7 +93,7 @@ func (s *Stack) Events(ctx context.Context, f EventFilter) iter.Seq2[Event, erro
 			case c.Claimed.Before(f.Since):
 				return
 			case matches(c) && !seen[c.Key]:
-				if seen[c.Key] = true; !yield(viewEvent(c), nil) {
+				if seen[c.Key] = true; !yield(ViewEvent(c), nil) {
 					return
 				}
 			}
@@ -148,7 +155,7 @@ func (s *Stack) Story(ctx context.Context, name string) (Story, error) {
 		return Story{}, err
 	}
 	story := Story{
-		Event: viewEvent(*c), Account: e.Account, Backfill: e.Backfill, Payload: e.Body,
+		Event: ViewEvent(*c), Account: e.Account, Backfill: e.Backfill, Payload: e.Body,
 		Effects: []Effect{}, Expired: len(c.Effects) - len(effects),
 	}
 	for _, effect := range effects {

@@ -33,6 +33,32 @@ func each[T, R any](items []T, f func(T) (R, error)) iter.Seq2[R, error] {
 	}
 }
 
+// eachOf is each for a list, which it reads up to one batch ahead.
+func eachOf[T any](list iter.Seq2[T, error], f func(T) (T, error)) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		var batch []T
+		flush := func() bool {
+			for result, err := range each(batch, f) {
+				if !yield(result, err) || err != nil {
+					return false
+				}
+			}
+			batch = nil
+			return true
+		}
+		for item, err := range list {
+			if err != nil {
+				_ = flush() && yield(item, err)
+				return
+			}
+			if batch = append(batch, item); len(batch) == together && !flush() {
+				return
+			}
+		}
+		flush()
+	}
+}
+
 // Take returns up to limit elements of a list (0: all), and whether it has more.
 func Take[T any](list iter.Seq2[T, error], limit int) (items []T, more bool, err error) {
 	for item, err := range list {

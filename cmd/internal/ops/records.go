@@ -30,27 +30,16 @@ func (r Record) MarshalJSON() ([]byte, error) {
 	return append(object, '}'), err
 }
 
-// Field is one field of a record, as text.
-type Field struct {
-	Name, Value string
-	// Nested is set for an object or an array, whose Value is JSON.
-	Nested bool
+// About is whose one of billing's records is, and its amount.
+func (r Record) About() About {
+	if !slices.Contains(BillingKinds, r.Kind) {
+		return About{}
+	}
+	return about(r.Data)
 }
 
-// Fields is the record for people: without its ID, its empty fields, and billing's bookkeeping.
-func (r Record) Fields() (fields []Field) {
-	for name, value := range gjson.ParseBytes(r.Data).ForEach {
-		text := value.Raw
-		if value.Type == gjson.String || value.Type == gjson.Null {
-			text = value.Str
-		}
-		bookkeeping := name.Str == "merge" && slices.Contains(BillingKinds, r.Kind)
-		if name.Str != "id" && !bookkeeping && text != "" && text != "{}" && text != "[]" {
-			fields = append(fields, Field{Name: name.Str, Value: text, Nested: value.Type == gjson.JSON})
-		}
-	}
-	return fields
-}
+// Status is the record's field of that name, if it has one.
+func (r Record) Status() string { return gjson.GetBytes(r.Data, "status").Str }
 
 // GetRecords yields a record for each ID, in their order.
 func (s *Stack) GetRecords(ctx context.Context, kind string, ids []string) iter.Seq2[Record, error] {
