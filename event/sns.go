@@ -39,6 +39,9 @@ func FromSNS(body []byte) (Event, error) {
 	}
 	e := Event{Source: SNS, ID: envelope.MessageID, Type: topic.Resource, Time: envelope.Timestamp.UTC(), Body: body}
 	for name, attribute := range gjson.GetBytes(body, "MessageAttributes").Map() {
+		if name == "" {
+			continue
+		}
 		if e.Attributes == nil {
 			e.Attributes = map[string]string{}
 		}

@@ -1,13 +1,18 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/hookonce/hookonce/internal/awsconf"
 	"github.com/hookonce/hookonce/internal/backoff"
+	"github.com/hookonce/hookonce/internal/commit"
 	"github.com/hookonce/hookonce/internal/queue"
 	"github.com/hookonce/hookonce/internal/table"
 )
@@ -15,42 +20,62 @@ import (
 // What can become of a message, besides the states of a claim.
 const (
 	duplicate    = "duplicate"
+	ignored      = "ignored"
 	retry        = "retry"
 	deadLettered = "dead_letter"
 )
 
+// origin is the queue that a message was received from.
+type origin struct {
+	kind queue.Kind
+	// source is the name of an outside queue's reader.
+	source string
+	fifo   bool
+}
+
+func (o outsideQueue) origin() origin {
+	return origin{kind: queue.Outside, source: o.reader.Source(), fifo: o.address.FIFO()}
+}
+
 // consumers returns a consumer for each queue that the worker reads.
 func (w *Worker) consumers(ctx context.Context) (consumers []*queue.Consumer, err error) {
+	add := func(q *queue.Queue, from origin) {
+		consumers = append(consumers, &queue.Consumer{
+			Queue: q, Visibility: w.cfg.Visibility, Poll: min(w.cfg.RetryBase, w.cfg.Visibility, awsconf.MaxPoll), Log: w.cfg.Log,
+			Handle: func(ctx context.Context, m queue.Message) time.Duration { return w.handle(ctx, from, m) },
+		})
+	}
 	for _, kind := range queue.Kinds {
 		q, err := w.queues.Open(ctx, kind)
 		if err != nil {
 			return nil, err
 		}
-		consumers = append(consumers, &queue.Consumer{
-			Queue: q, Visibility: w.cfg.Visibility, Poll: min(w.cfg.RetryBase, w.cfg.Visibility, awsconf.MaxPoll), Log: w.cfg.Log,
-			Handle: func(ctx context.Context, m queue.Message) time.Duration { return w.handle(ctx, kind, m) },
-		})
+		add(q, origin{kind: kind})
+	}
+	for _, outside := range w.mux.queues {
+		q, err := w.queues.OpenOutside(ctx, outside.address)
+		if err == nil {
+			_, err = q.Attributes(ctx) // A wrong URL or a missing right stops start-up.
+		}
+		if err != nil {
+			return nil, fmt.Errorf("the queue of %s: %w", outside.reader.Source(), err)
+		}
+		add(q, outside.origin())
 	}
 	return consumers, nil
 }
 
 // handle returns zero once the message may be deleted, or else how long to wait for the next try.
-func (w *Worker) handle(ctx context.Context, from queue.Kind, m queue.Message) (retryIn time.Duration) {
+func (w *Worker) handle(ctx context.Context, from origin, m queue.Message) (retryIn time.Duration) {
 	began := time.Now()
-	var outcome string
-	job, err := from.Read(m)
-	switch {
-	case errors.Is(err, queue.ErrNewerFormat):
-		outcome = retry
-	case err != nil:
-		outcome, err = w.deadLetter(ctx, from, m, err)
-	default:
-		outcome, err = w.settle(ctx, job)
+	if from.kind != queue.Events {
+		m.Source = from.source // Only on the events queue may a message itself say where it is from.
 	}
+	job, outcome, err := w.process(ctx, from, m)
 
 	attrs := []slog.Attr{slog.String("key", job.Event.Key()), slog.String("type", job.Event.Type), slog.String("outcome", outcome)}
 	if job.Event.ID == "" {
-		attrs[0], attrs[1] = slog.String("message", m.ID), slog.String("queue", string(from))
+		attrs[0], attrs[1] = slog.String("message", m.ID), slog.String("queue", cmp.Or(m.Source, string(from.kind)))
 	}
 	level := slog.LevelInfo
 	if err != nil {
@@ -59,7 +84,10 @@ func (w *Worker) handle(ctx context.Context, from queue.Kind, m queue.Message) (
 	w.outcomes.WithLabelValues(outcome).Inc()
 	switch outcome {
 	case retry:
-		retryIn, level = backoff.Delay(w.cfg.RetryBase, queue.MaxBackoff, m.Receives), slog.LevelWarn
+		level = slog.LevelWarn
+		if !w.takeOver(ctx, from, m) {
+			retryIn = backoff.Delay(w.cfg.RetryBase, queue.MaxBackoff, m.Receives)
+		}
 	case table.Applied, table.Unhandled:
 		w.commits.Observe(time.Since(began).Seconds())
 	}
@@ -67,14 +95,110 @@ func (w *Worker) handle(ctx context.Context, from queue.Kind, m queue.Message) (
 	return retryIn
 }
 
-// deadLetter moves a message that can never be read to its dead-letter queue.
-func (w *Worker) deadLetter(ctx context.Context, from queue.Kind, m queue.Message, reason error) (outcome string, cause error) {
-	dead, err := w.queues.OpenDead(ctx, from)
+// process reads a message and applies its event. The job is empty if the message could not be read.
+func (w *Worker) process(ctx context.Context, from origin, m queue.Message) (job queue.Job, outcome string, cause error) {
+	job, err := w.read(ctx, from, m)
+	switch {
+	case err == nil && w.mux.emitsFrom(job.Event.Source):
+		outcome, cause = w.settleFailure(ctx, job, Permanent(errors.New("the event's source is also that of a fact, which it could pass for; rename the source")))
+	case err == nil && hasTwin(job.Event):
+		outcome, cause = w.settleThin(ctx, job)
+	case err == nil:
+		outcome, cause = w.settle(ctx, job)
+	case errors.Is(err, ErrIgnore):
+		outcome = ignored
+	case errors.Is(err, errNoKey):
+		outcome, cause = w.settleFailure(ctx, job, Permanent(err))
+	// A FIFO message stays on its own queue while it is retried, so it is given up before it can expire there.
+	case errors.As(err, &permanentError{}), from.fifo && time.Since(m.FirstReceived) >= w.cfg.RetryFor:
+		outcome, cause = w.deadLetter(ctx, from, m, err)
+	default:
+		outcome, cause = retry, err
+	}
+	return job, outcome, cause
+}
+
+// read returns an error made with Permanent for a message that no retry can make readable.
+func (w *Worker) read(ctx context.Context, from origin, m queue.Message) (queue.Job, error) {
+	for _, outside := range w.mux.queues {
+		if m.Source != "" && outside.reader.Source() == m.Source {
+			e, err := readWith(ctx, outside.reader, m)
+			return queue.Job{Event: e}, err
+		}
+	}
+	job, err := from.kind.Read(m)
+	if errors.Is(err, queue.ErrNewerFormat) {
+		return job, err
+	}
+	return job, Permanent(err)
+}
+
+// settleFailure is settle for an event that fails before its handlers can run.
+func (w *Worker) settleFailure(ctx context.Context, job queue.Job, cause error) (outcome string, _ error) {
+	switch state, err := w.storeFailure(ctx, job, cause); {
+	case errors.Is(err, commit.ErrDuplicate):
+		return duplicate, nil
+	case err != nil:
+		return retry, errors.Join(cause, err)
+	case state == table.Retrying:
+		return retry, cause
+	default:
+		return state, cause
+	}
+}
+
+// emitsFrom reports whether a fact has that source. An endpoint in another process cannot know.
+func (m *Mux) emitsFrom(source string) bool {
+	return slices.ContainsFunc(m.facts, func(fact string) bool {
+		prefix, _, _ := strings.Cut(fact, ":")
+		return prefix == source
+	})
+}
+
+// takeOver moves a message of a standard outside queue to the events queue for its retries, and reports
+// whether it did. The message then depends on neither the retention nor the redrive policy of its own queue.
+func (w *Worker) takeOver(ctx context.Context, from origin, m queue.Message) bool {
+	if from.kind != queue.Outside || from.fifo {
+		return false
+	}
+	events, err := w.queues.Events(ctx)
 	if err == nil {
-		err = dead.Adopt(ctx, m, reason.Error())
+		err = events.Adopt(ctx, m, "")
+	}
+	if err != nil && ctx.Err() == nil {
+		w.cfg.Log.Warn("message is retried on its own queue", "message", m.ID, "queue", m.Source, "error", err)
+	}
+	return err == nil
+}
+
+// deadLetter moves a message that cannot be read to a dead-letter queue of the stack.
+func (w *Worker) deadLetter(ctx context.Context, from origin, m queue.Message, reason error) (outcome string, cause error) {
+	moveTo := func(kind queue.Kind) error {
+		dead, err := w.queues.OpenDead(ctx, kind)
+		if err != nil {
+			return err
+		}
+		return dead.Adopt(ctx, m, reason.Error())
+	}
+	kind := queue.Events
+	if from.kind == queue.Inbox {
+		kind = queue.Inbox
+	}
+	err := moveTo(kind)
+	if errors.Is(err, queue.ErrTooLargeToWrap) {
+		// An outsider's bare text must not go where a redrive would pass it off as hookonce's own.
+		m.Source = ""
+		err = moveTo(queue.Inbox)
 	}
 	if err != nil {
 		return retry, errors.Join(reason, err)
 	}
 	return deadLettered, reason
+}
+
+// renewDeadLetters is part of each sweep, and keeps dead letters from expiring.
+func (w *Worker) renewDeadLetters(ctx context.Context) {
+	if err := w.queues.RenewDeadLetters(ctx); err != nil && ctx.Err() == nil {
+		w.cfg.Log.Error("dead letters were not renewed, and may expire", "error", err)
+	}
 }

@@ -3,7 +3,6 @@ package worker
 import (
 	"context"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
@@ -19,9 +18,11 @@ import (
 const reserve = outbox.Tail + 4*time.Second
 
 // HandleSQS applies a batch that Lambda received, and lists the messages to deliver again; the
-// mapping must have ReportBatchItemFailures. Effects get three seconds; the rest is left to Sweep,
-// and so for a minute is any target that needed more. Nothing runs once it has returned.
-// Calls must not overlap, as under Lambda they never do.
+// mapping must have ReportBatchItemFailures. A FIFO group is applied in order, and stops at its first
+// message that must be retried.
+//
+// The batch's effects then get three seconds. Sweep sends the rest, and for the next minute all that go
+// to a target that was too slow. Nothing runs once HandleSQS has returned. Calls must not overlap.
 func (w *Worker) HandleSQS(ctx context.Context, batch events.SQSEvent) (response events.SQSEventResponse, err error) {
 	work, cancel, err := withReserve(ctx)
 	if err != nil {
@@ -29,10 +30,21 @@ func (w *Worker) HandleSQS(ctx context.Context, batch events.SQSEvent) (response
 	}
 	defer cancel()
 
-	again := make([]bool, len(batch.Records))
+	byQueue := map[string][]queue.Message{}
+	for _, record := range batch.Records {
+		byQueue[record.EventSourceARN] = append(byQueue[record.EventSourceARN], queue.FromLambda(record))
+	}
 	var handling sync.WaitGroup
-	for i, record := range batch.Records {
-		handling.Go(func() { again[i] = w.handleRecord(ctx, work, record) })
+	var again sync.Map
+	for arn, messages := range byQueue {
+		address := queue.ParseARN(arn)
+		for _, sequence := range queue.Sequences(messages, address.FIFO()) {
+			handling.Go(func() {
+				for _, m := range w.handleSequence(ctx, work, address, sequence) {
+					again.Store(m.CopyID, true)
+				}
+			})
+		}
 	}
 	// The outbox must halt on time even if a message is still being settled.
 	halted := make(chan struct{})
@@ -44,33 +56,46 @@ func (w *Worker) HandleSQS(ctx context.Context, batch events.SQSEvent) (response
 	w.drain(work)
 
 	response.BatchItemFailures = []events.SQSBatchItemFailure{}
-	for i, record := range batch.Records {
-		if again[i] {
+	for _, record := range batch.Records {
+		if _, failed := again.Load(record.MessageId); failed {
 			response.BatchItemFailures = append(response.BatchItemFailures, events.SQSBatchItemFailure{ItemIdentifier: record.MessageId})
 		}
 	}
 	return response, nil
 }
 
-func (w *Worker) handleRecord(ctx, work context.Context, record events.SQSMessage) (again bool) {
+// handleSequence handles messages in order until one must be retried, and returns that one and those after it.
+func (w *Worker) handleSequence(ctx, work context.Context, address queue.Address, messages []queue.Message) (again []queue.Message) {
+	from, address := w.originOf(address)
+	for i, m := range messages {
+		retryIn := w.handle(work, from, m)
+		if retryIn == 0 {
+			continue
+		}
+		q, err := w.queues.OpenOutside(ctx, address)
+		if err == nil {
+			err = q.Release(ctx, messages[i:], retryIn)
+		}
+		if err != nil {
+			w.cfg.Log.Warn("message waits for its queue's visibility time-out", "message", m.ID, "error", err)
+		}
+		return messages[i:]
+	}
+	return nil
+}
+
+// originOf says how far the messages of a mapped queue are trusted, and adds the queue's URL if it is known.
+func (w *Worker) originOf(address queue.Address) (origin, queue.Address) {
+	for _, outside := range w.mux.queues {
+		if outside.address.Same(address) {
+			return outside.origin(), outside.address
+		}
+	}
+	if address.Name == queue.Events.Name(w.cfg.Name) {
+		return origin{kind: queue.Events}, address
+	}
 	// Whatever else is mapped to the function is trusted as little as the inbox.
-	from := queue.Inbox
-	if strings.HasSuffix(record.EventSourceARN, ":"+queue.Events.Name(w.cfg.Name)) {
-		from = queue.Events
-	}
-	m := queue.FromLambda(record)
-	retryIn := w.handle(work, from, m)
-	if retryIn == 0 {
-		return false
-	}
-	q, err := w.queues.Open(ctx, from)
-	if err == nil {
-		err = q.Hide(ctx, m, retryIn)
-	}
-	if err != nil {
-		w.cfg.Log.Warn("message waits for its queue's visibility time-out", "message", m.ID, "error", err)
-	}
-	return true
+	return origin{kind: queue.Inbox, fifo: address.FIFO()}, address
 }
 
 // Sweep delivers the effects that are due, for a schedule to call where Run is not used, and logs

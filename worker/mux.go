@@ -25,6 +25,7 @@ type Mux struct {
 	handlers []registration
 	facts    []string
 	sources  []string
+	queues   []outsideQueue
 	mail     MailSettings
 	err      error
 }

@@ -38,6 +38,7 @@ import (
 	"github.com/hookonce/hookonce/internal/commit"
 	"github.com/hookonce/hookonce/internal/queue"
 	"github.com/hookonce/hookonce/internal/table"
+	"github.com/hookonce/hookonce/stripeapi"
 	"github.com/hookonce/hookonce/worker/outbox"
 )
 
@@ -51,6 +52,8 @@ type Config struct {
 	// Welcome and Templates reach handlers through Mux.Mail.
 	Welcome   bool
 	Templates fs.FS
+	// Stripe, if set, is asked for what events leave out.
+	Stripe *stripeapi.Client
 	// StartAt is the cutover: an earlier event is booked without any effect.
 	StartAt time.Time
 	// Visibility is how long a dead process keeps a message or a lease. The default is 30 seconds.

@@ -20,7 +20,7 @@ const (
 	slotBytes = 32 << 10
 )
 
-// Consumer hands a queue's messages to a function, many at a time.
+// Consumer hands a queue's messages to a function, many at a time. Those of a FIFO group go one by one.
 type Consumer struct {
 	Queue *Queue
 	// Handle returns zero once the message is dealt with, or else how long to wait for the next try.
@@ -31,15 +31,17 @@ type Consumer struct {
 	Poll time.Duration
 	Log  *slog.Logger
 
-	slots   *semaphore.Weighted
-	pollers atomic.Int32
-	running sync.WaitGroup
+	slots *semaphore.Weighted
+	// waitingSlots bounds the slots of FIFO groups that wait for a retry, so that other groups go on.
+	waitingSlots *semaphore.Weighted
+	pollers      atomic.Int32
+	running      sync.WaitGroup
 }
 
 // Run consumes until stop ends. It then releases the messages that it has not started, and waits
 // for the rest, whose handling runs under work.
 func (c *Consumer) Run(stop, work context.Context) {
-	c.slots = semaphore.NewWeighted(slots)
+	c.slots, c.waitingSlots = semaphore.NewWeighted(slots), semaphore.NewWeighted(slots/2)
 	for failures := 0; stop.Err() == nil; {
 		if _, err := c.poll(stop, work); err == nil {
 			failures = 0
@@ -52,31 +54,30 @@ func (c *Consumer) Run(stop, work context.Context) {
 	c.running.Wait()
 }
 
-// poll receives once. While receives come back full and there is room for them, more pollers
-// join; each leaves at its first thin one, so an idle queue has a single poller and full batches.
+// poll receives once. While receives come back full and slots are free, more pollers join. Each
+// leaves at its first receive that is half empty, so an idle queue has one poller and full batches.
 func (c *Consumer) poll(stop, work context.Context) (received int, err error) {
 	messages, err := c.Queue.Receive(stop, c.Poll, c.Visibility)
-	holds := make([]*hold, len(messages))
-	for i, m := range messages {
-		holds[i] = c.hold(work, m)
+	var sequences []*sequence
+	for _, list := range Sequences(messages, Address{Name: c.Queue.Name}.FIFO()) {
+		sequences = append(sequences, c.hold(work, list))
 	}
-	roomy := true
-	for i, m := range messages {
-		weight := int64(1 + c.Queue.Kind.size(m)/slotBytes)
-		if !c.slots.TryAcquire(weight) {
-			roomy = false
-			if c.slots.Acquire(stop, weight) != nil {
-				c.running.Go(func() { c.settle(work, m, holds[i], time.Second) })
+	hadSlots := true
+	for _, s := range sequences {
+		if !c.slots.TryAcquire(s.weight) {
+			hadSlots = false
+			if c.slots.Acquire(stop, s.weight) != nil {
+				c.running.Go(func() { c.release(work, s.messages, time.Second) })
 				continue
 			}
 		}
 		c.running.Go(func() {
-			defer c.slots.Release(weight)
+			defer c.slots.Release(s.weight)
 			growStack()
-			c.settle(work, m, holds[i], c.Handle(work, m))
+			c.handle(stop, work, s)
 		})
 	}
-	if !roomy {
+	if !hadSlots {
 		return 0, err
 	}
 	if len(messages) == maxEntries {
@@ -85,8 +86,49 @@ func (c *Consumer) poll(stop, work context.Context) (received int, err error) {
 	return len(messages), err
 }
 
-// growStack makes room while a new goroutine's stack is nearly empty. The commit's way down through
-// the SDK would otherwise have a deep stack copied several times.
+// handle goes through a sequence in order, and gives the rest back to the queue when one message must wait.
+func (c *Consumer) handle(stop, work context.Context, s *sequence) {
+	var deletes sync.WaitGroup
+	defer deletes.Wait()
+	for i, m := range s.messages {
+		retryIn := time.Second
+		if i == 0 || stop.Err() == nil {
+			retryIn = c.Handle(work, m.Message)
+		}
+		if retryIn > 0 && (Address{Name: c.Queue.Name}).FIFO() {
+			retryIn = c.retryInPlace(stop, work, m.Message, s.weight, retryIn)
+		}
+		if retryIn > 0 {
+			c.release(work, s.messages[i:], retryIn)
+			return
+		}
+		if i == len(s.messages)-1 {
+			c.finish(work, m, 0)
+		} else {
+			deletes.Go(func() { c.finish(work, m, 0) })
+		}
+	}
+}
+
+// retryInPlace keeps a FIFO group while its first message is retried. Giving the group back would use
+// up the receives of the messages behind it, which the queue would then dead-letter untried.
+func (c *Consumer) retryInPlace(stop, work context.Context, m Message, weight int64, retryIn time.Duration) time.Duration {
+	if !c.waitingSlots.TryAcquire(weight) {
+		return retryIn
+	}
+	defer c.waitingSlots.Release(weight)
+	for retryIn > 0 {
+		if backoff.Sleep(stop, retryIn) != nil {
+			return time.Second
+		}
+		m.Receives++
+		retryIn = c.Handle(work, m)
+	}
+	return 0
+}
+
+// growStack enlarges a new goroutine's stack while it is nearly empty. The commit's deep calls into
+// the SDK would otherwise have a full stack copied several times.
 //
 //go:noinline
 func growStack() {
@@ -102,51 +144,72 @@ func (c *Consumer) addPoller(stop, work context.Context) {
 	c.running.Go(func() {
 		defer c.pollers.Add(-1)
 		for received := maxEntries; received > maxEntries/2; {
-			received, _ = c.poll(stop, work) // the first poller reports errors
+			received, _ = c.poll(stop, work) // The first poller reports errors.
 		}
 	})
 }
 
-// settle outlives a shutdown, or finished work would be delivered again. If it fails, the message
-// comes back after its visibility time-out.
-func (c *Consumer) settle(ctx context.Context, m Message, h *hold, retryIn time.Duration) {
-	h.end()
+func (c *Consumer) release(ctx context.Context, messages []*heldMessage, retryIn time.Duration) {
+	var calls sync.WaitGroup
+	for _, m := range messages {
+		calls.Go(func() { c.finish(ctx, m, retryIn) })
+	}
+	calls.Wait()
+}
+
+// finish deletes a message, or hides it until its retry. It goes on during a shutdown, since finished
+// work would otherwise be delivered again. If it fails, the message returns after its visibility time-out.
+func (c *Consumer) finish(ctx context.Context, m *heldMessage, retryIn time.Duration) {
+	m.stopHolding()
 	var err error
 	if ctx = context.WithoutCancel(ctx); retryIn == 0 {
-		err = c.Queue.Delete(ctx, m)
+		err = c.Queue.Delete(ctx, m.Message)
 	} else {
-		err = c.Queue.Hide(ctx, m, retryIn)
+		err = c.Queue.Hide(ctx, m.Message, retryIn)
 	}
 	if err != nil {
 		c.Log.Warn("message will be delivered again", "queue", c.Queue.Name, "error", err)
 	}
 }
 
-// hold keeps a message hidden from its receipt until end.
-type hold struct {
-	mu    sync.Mutex
-	timer *time.Timer
-	ended bool
+// sequence is messages that are handled in order, and the number of slots that they take.
+type sequence struct {
+	messages []*heldMessage
+	weight   int64
 }
 
-func (c *Consumer) hold(ctx context.Context, m Message) *hold {
-	h, every := &hold{}, c.Visibility/3
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.timer = time.AfterFunc(every, func() {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		if !h.ended {
-			h.timer.Reset(every)
-			_ = c.Queue.Hide(ctx, m, c.Visibility) // at worst a second copy is delivered, and absorbed
-		}
-	})
-	return h
+// heldMessage is kept hidden from other consumers until stopHolding.
+type heldMessage struct {
+	Message
+
+	mu      sync.Mutex
+	timer   *time.Timer
+	stopped bool
 }
 
-func (h *hold) end() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.ended = true
-	h.timer.Stop()
+func (c *Consumer) hold(ctx context.Context, messages []Message) *sequence {
+	s, every := &sequence{}, c.Visibility/3
+	for _, m := range messages {
+		held := &heldMessage{Message: m}
+		held.mu.Lock()
+		held.timer = time.AfterFunc(every, func() {
+			held.mu.Lock()
+			defer held.mu.Unlock()
+			if !held.stopped {
+				held.timer.Reset(every)
+				_ = c.Queue.Hide(ctx, m, c.Visibility) // At worst a second copy is delivered, and counts as a duplicate.
+			}
+		})
+		held.mu.Unlock()
+		s.messages = append(s.messages, held)
+		s.weight = min(s.weight+int64(1+c.Queue.Kind.size(m)/slotBytes), slots)
+	}
+	return s
+}
+
+func (m *heldMessage) stopHolding() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.stopped = true
+	m.timer.Stop()
 }

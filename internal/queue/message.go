@@ -2,8 +2,8 @@ package queue
 
 import (
 	"context"
+	"encoding/base64"
 	"fmt"
-	"regexp"
 	"strconv"
 	"time"
 
@@ -13,54 +13,74 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 )
 
-// A message that is moved between queues gets a new MessageId and time, so the first ones travel
-// with it in this attribute, as "ID MILLISECONDS".
-const (
-	originAttribute = "hookonce-origin"
-	reasonAttribute = "hookonce-reason"
-)
-
 // Message is a received message.
 type Message struct {
 	// ID and Sent are those that SQS gave the message first, even if it has been moved since.
 	ID   string
 	Sent time.Time
-
-	Body, Receipt string
-	Receives      int
-	FirstReceived time.Time
+	Body string
+	// Source names the outside queue that the message was moved from, if it was. Anyone who may send
+	// to a queue can set it, so it means something only on the events queue and its dead-letter queue.
+	Source string
 	// Reason is why a worker moved the message to a dead-letter queue, if one did.
 	Reason string
+
+	// CopyID is the ID that SQS gave this copy of the message.
+	CopyID   string
+	Receipt  string
+	Group    string
+	Receives int
+	// Enqueued is when this copy of the message was sent, which is when its retention began.
+	Enqueued, FirstReceived time.Time
+
+	attributes map[string]attribute
 }
 
-func newMessage(id, body, receipt string, system map[string]string, attribute func(name string) *string) Message {
-	number := func(name string) int64 {
-		n, _ := strconv.ParseInt(system[name], 10, 64)
-		return n
+// attribute is a message attribute. It has either Text or Binary.
+type attribute struct {
+	Type   string  `json:"type"`
+	Text   *string `json:"text,omitempty"`
+	Binary []byte  `json:"binary,omitempty"`
+}
+
+// Attributes returns the sender's message attributes, with binary ones in base64.
+func (m Message) Attributes() map[string]string {
+	if len(m.attributes) == 0 {
+		return nil
+	}
+	values := make(map[string]string, len(m.attributes))
+	for name, a := range m.attributes {
+		if values[name] = aws.ToString(a.Text); len(a.Binary) > 0 {
+			values[name] = base64.StdEncoding.EncodeToString(a.Binary)
+		}
+	}
+	return values
+}
+
+func newMessage(id, body, receipt string, system map[string]string, attributes map[string]attribute) Message {
+	instant := func(name string) time.Time {
+		if at, _ := strconv.ParseInt(system[name], 10, 64); at > 0 {
+			return time.UnixMilli(at).UTC()
+		}
+		return time.Now()
 	}
 	m := Message{
-		ID: id, Body: body, Receipt: receipt, Reason: aws.ToString(attribute(reasonAttribute)),
-		Sent: time.Now(), FirstReceived: time.Now(), Receives: int(number("ApproximateReceiveCount")),
+		ID: id, CopyID: id, Body: body, Receipt: receipt, Group: system["MessageGroupId"], attributes: attributes,
+		Enqueued: instant("SentTimestamp"), FirstReceived: instant("ApproximateFirstReceiveTimestamp"),
 	}
-	if at := number("SentTimestamp"); at > 0 {
-		m.Sent = time.UnixMilli(at).UTC()
-	}
-	if at := number("ApproximateFirstReceiveTimestamp"); at > 0 {
-		m.FirstReceived = time.UnixMilli(at)
-	}
-	if origin := originForm.FindStringSubmatch(aws.ToString(attribute(originAttribute))); origin != nil {
-		at, _ := strconv.ParseInt(origin[2], 10, 64)
-		m.ID, m.Sent = origin[1], time.UnixMilli(at).UTC()
-	}
+	m.Sent = m.Enqueued
+	m.Receives, _ = strconv.Atoi(system["ApproximateReceiveCount"])
+	m.restore()
 	return m
 }
 
-var originForm = regexp.MustCompile(`^([\w-]{1,100}) (\d{1,14})$`)
-
 // FromLambda reads a message that Lambda received.
 func FromLambda(r events.SQSMessage) Message {
-	return newMessage(r.MessageId, r.Body, r.ReceiptHandle, r.Attributes,
-		func(name string) *string { return r.MessageAttributes[name].StringValue })
+	attributes := map[string]attribute{}
+	for name, a := range r.MessageAttributes {
+		attributes[name] = attribute{a.DataType, a.StringValue, a.BinaryValue}
+	}
+	return newMessage(r.MessageId, r.Body, r.ReceiptHandle, r.Attributes, attributes)
 }
 
 // Receive waits up to wait for messages, and hides them for visibility.
@@ -70,11 +90,12 @@ func (q *Queue) Receive(ctx context.Context, wait, visibility time.Duration) ([]
 		MaxNumberOfMessages:   maxEntries,
 		WaitTimeSeconds:       seconds(wait),
 		VisibilityTimeout:     seconds(visibility),
-		MessageAttributeNames: []string{originAttribute, reasonAttribute},
+		MessageAttributeNames: []string{"All"},
 		MessageSystemAttributeNames: []types.MessageSystemAttributeName{
 			types.MessageSystemAttributeNameSentTimestamp,
 			types.MessageSystemAttributeNameApproximateReceiveCount,
 			types.MessageSystemAttributeNameApproximateFirstReceiveTimestamp,
+			types.MessageSystemAttributeNameMessageGroupId,
 		},
 	})
 	if err != nil {
@@ -82,27 +103,11 @@ func (q *Queue) Receive(ctx context.Context, wait, visibility time.Duration) ([]
 	}
 	messages := make([]Message, len(out.Messages))
 	for i, m := range out.Messages {
-		messages[i] = newMessage(aws.ToString(m.MessageId), aws.ToString(m.Body), aws.ToString(m.ReceiptHandle), m.Attributes,
-			func(name string) *string { return m.MessageAttributes[name].StringValue })
+		attributes := map[string]attribute{}
+		for name, a := range m.MessageAttributes {
+			attributes[name] = attribute{aws.ToString(a.DataType), a.StringValue, a.BinaryValue}
+		}
+		messages[i] = newMessage(aws.ToString(m.MessageId), aws.ToString(m.Body), aws.ToString(m.ReceiptHandle), m.Attributes, attributes)
 	}
 	return messages, nil
-}
-
-// Adopt puts a copy of another queue's message on this one, where it keeps its key. The reason
-// may be empty. The caller then deletes the original.
-func (q *Queue) Adopt(ctx context.Context, m Message, reason string) error {
-	text := func(s string) types.MessageAttributeValue {
-		return types.MessageAttributeValue{DataType: aws.String("String"), StringValue: &s}
-	}
-	attributes := map[string]types.MessageAttributeValue{
-		originAttribute: text(fmt.Sprintf("%s %d", m.ID, m.Sent.UnixMilli())),
-	}
-	if reason != "" {
-		attributes[reasonAttribute] = text(reason)
-	}
-	_, err := q.client.SendMessage(ctx, &sqs.SendMessageInput{QueueUrl: q.url, MessageBody: &m.Body, MessageAttributes: attributes})
-	if err != nil {
-		return fmt.Errorf("move a message to queue %s: %w", q.Name, err)
-	}
-	return nil
 }

@@ -6,27 +6,31 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 	"github.com/aws/smithy-go"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/hookonce/hookonce/internal/awsconf"
 	"github.com/hookonce/hookonce/internal/batch"
 )
 
-// Kind is one of a stack's two queues.
+// Kind says who may write to a queue.
 type Kind string
 
-// Only hookonce writes to Events. Anything may write to Inbox.
+// Only hookonce writes to Events. Anything may write to Inbox. An Outside queue is not one of the
+// stack's two, and has a reader of its own.
 const (
-	Events Kind = "events"
-	Inbox  Kind = "inbox"
+	Events  Kind = "events"
+	Inbox   Kind = "inbox"
+	Outside Kind = "outside"
 )
 
-// Kinds lists both.
+// Kinds lists a stack's own queues.
 var Kinds = []Kind{Events, Inbox}
 
 // Name is the queue's name in the given stack.
@@ -62,11 +66,17 @@ type hiding struct {
 type Client struct {
 	sqs   *sqs.Client
 	stack string
+	state *clientState
+}
+
+type clientState struct {
+	events  atomic.Pointer[Queue]
+	renewed atomic.Pointer[time.Time]
 }
 
 // NewClient makes no call.
 func NewClient(cfg aws.Config, stack string) Client {
-	return Client{sqs: sqs.NewFromConfig(awsconf.Tune(cfg)), stack: stack}
+	return Client{sqs: sqs.NewFromConfig(awsconf.Tune(cfg)), stack: stack, state: &clientState{}}
 }
 
 // Open finds the stack's queue of that kind.
@@ -74,7 +84,19 @@ func (c Client) Open(ctx context.Context, kind Kind) (*Queue, error) {
 	return c.open(ctx, kind, kind.Name(c.stack))
 }
 
-// OpenDead finds its dead-letter queue.
+// Events is Open for the events queue, but asks SQS only until it has found the queue.
+func (c Client) Events(ctx context.Context) (*Queue, error) {
+	if q := c.state.events.Load(); q != nil {
+		return q, nil
+	}
+	q, err := c.Open(ctx, Events)
+	if err == nil {
+		c.state.events.Store(q)
+	}
+	return q, err
+}
+
+// OpenDead finds the dead-letter queue of the stack's queue of that kind.
 func (c Client) OpenDead(ctx context.Context, kind Kind) (*Queue, error) {
 	return c.open(ctx, kind, kind.DeadName(c.stack))
 }
@@ -88,13 +110,17 @@ func (c Client) open(ctx context.Context, kind Kind, name string) (*Queue, error
 	if err != nil {
 		return nil, fmt.Errorf("find queue %s: %w", name, err)
 	}
-	q := &Queue{Kind: kind, Name: name, client: c.sqs, url: out.QueueUrl}
-	// Only a send has someone waiting for it; the others can afford to gather company.
+	return newQueue(c.sqs, kind, name, out.QueueUrl), nil
+}
+
+func newQueue(client *sqs.Client, kind Kind, name string, url *string) *Queue {
+	q := &Queue{Kind: kind, Name: name, client: client, url: url}
+	// A sender waits for each send. Nobody waits for the other calls, so they can linger to fill a batch.
 	const linger = 25 * time.Millisecond
 	q.sends = batch.Batcher[string, struct{}]{Call: q.sendBatch, MaxItems: maxEntries, MaxBytes: maxBytes, BusyWait: 5 * time.Millisecond}
 	q.deletes = batch.Batcher[string, struct{}]{Call: q.deleteBatch, MaxItems: maxEntries, IdleWait: linger, BusyWait: linger}
 	q.hides = batch.Batcher[hiding, struct{}]{Call: q.hideBatch, MaxItems: maxEntries, IdleWait: linger, BusyWait: linger}
-	return q, nil
+	return q
 }
 
 func missing(err error) bool {
@@ -124,6 +150,20 @@ func (q *Queue) Delete(ctx context.Context, m Message) error {
 func (q *Queue) Hide(ctx context.Context, m Message, d time.Duration) error {
 	_, err := q.hides.Do(ctx, hiding{m.Receipt, seconds(d)}, 0)
 	return err
+}
+
+// Release lets received messages be delivered again after d. It goes on after an error, so that as few
+// as possible stay hidden for longer.
+func (q *Queue) Release(ctx context.Context, messages []Message, d time.Duration) error {
+	var calls errgroup.Group
+	calls.SetLimit(64)
+	for _, m := range messages {
+		calls.Go(func() error { return q.Hide(ctx, m, d) })
+	}
+	if err := calls.Wait(); err != nil {
+		return fmt.Errorf("messages on queue %s stay hidden for a while: %w", q.Name, err)
+	}
+	return nil
 }
 
 // seconds rounds up.

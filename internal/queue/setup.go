@@ -50,7 +50,7 @@ func (c Client) create(ctx context.Context, kind Kind, name string, attributes m
 	if err != nil {
 		return nil, fmt.Errorf("create queue %s: %w", name, err)
 	}
-	return &Queue{Kind: kind, Name: name, client: c.sqs, url: out.QueueUrl}, nil
+	return newQueue(c.sqs, kind, name, out.QueueUrl), nil
 }
 
 // Attributes returns all of the queue's attributes, by SQS's names.

@@ -57,6 +57,9 @@ func (j Job) encode() (string, error) {
 		return "", ErrTooDense
 	}
 	body, err := json.Marshal(wire{Format: wireFormat, Size: len(j.Event.Body), Retries: j.Retries, Trace: j.Trace, Envelope: sealed})
+	if len(body) > maxBytes {
+		return "", ErrTooDense
+	}
 	return string(body), err
 }
 
@@ -70,7 +73,7 @@ func CheckEvent(e event.Event) error {
 
 func attributeBytes(attributes map[string]string) (n int) {
 	for name, value := range attributes {
-		n += len(name) + len(value)
+		n += len(name) + len(value) + 8 // DynamoDB adds a few bytes to each
 	}
 	return n
 }
@@ -78,17 +81,29 @@ func attributeBytes(attributes map[string]string) (n int) {
 // Read returns the job in a message. Which queue it came from decides what it can be.
 func (k Kind) Read(m Message) (Job, error) {
 	if k == Events {
+		if m.Source != "" {
+			return Job{}, fmt.Errorf("the message is from the queue of the source %s, which this worker does not read", m.Source)
+		}
 		return decode(m.Body)
 	}
 	body := []byte(m.Body)
 	e, err := event.FromSNS(body)
 	if err != nil {
-		e = event.Event{Source: event.SQS, ID: m.ID, Type: "message", Time: m.Sent, Body: body}
+		e = event.Event{Source: event.SQS, ID: m.ID, Type: "message", Time: m.Sent, Attributes: m.Attributes(), Body: body}
 	}
-	if len(body) > pack.MaxStored/2 && len(pack.Pack(body)) > pack.MaxStored {
-		return Job{}, ErrTooDense
+	if err := CheckStorable(e); err != nil {
+		return Job{}, err
 	}
 	return Job{Event: e}, nil
+}
+
+// CheckStorable returns ErrTooDense if the table cannot hold the event.
+func CheckStorable(e event.Event) error {
+	free := pack.MaxStored - attributeBytes(e.Attributes)
+	if len(e.Body) > free/2 && len(pack.Pack(e.Body)) > free {
+		return ErrTooDense
+	}
+	return nil
 }
 
 func decode(body string) (Job, error) {
@@ -105,7 +120,7 @@ func decode(body string) (Job, error) {
 
 // size is about how many bytes the message's event has once it is read.
 func (k Kind) size(m Message) int {
-	if k == Events {
+	if k == Events && m.Source == "" {
 		return int(min(max(gjson.Get(m.Body, "size").Int(), 0), MaxEvent))
 	}
 	return len(m.Body)

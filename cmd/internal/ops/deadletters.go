@@ -3,20 +3,19 @@ package ops
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"crypto/sha256"
+	"errors"
 	"iter"
 	"slices"
 	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/hookonce/hookonce/internal/queue"
 )
 
 // DeadLetter is a message on a dead-letter queue.
 type DeadLetter struct {
-	// Queue is the queue that it came from: events or inbox.
+	// Queue is the queue that it came from: events, inbox, or the source's name of an outside queue.
 	Queue queue.Kind `json:"queue"`
 	ID    string     `json:"id"`
 	// Key and Type are empty if the message cannot be read.
@@ -27,15 +26,22 @@ type DeadLetter struct {
 	Body   Payload   `json:"body,omitempty"`
 }
 
+// tooLate is the reason of a message that SQS itself dead-lettered.
+const tooLate = "it did not reach the table in time"
+
 func viewDeadLetter(kind queue.Kind, m queue.Message) DeadLetter {
 	letter := DeadLetter{Queue: kind, ID: m.ID, Sent: m.Sent, Body: Payload(m.Body)}
+	if kind == queue.Events && m.Source != "" { // Only the worker has the reader of such a message.
+		letter.Queue, letter.Reason = queue.Kind(m.Source), cmp.Or(m.Reason, tooLate)
+		return letter
+	}
 	job, err := kind.Read(m)
 	if err != nil {
 		letter.Reason = cmp.Or(m.Reason, err.Error())
 		return letter
 	}
 	letter.Key, letter.Type, letter.Body = job.Event.Key(), job.Event.Type, job.Event.Body
-	letter.Reason = cmp.Or(m.Reason, "it did not reach the table in time")
+	letter.Reason = cmp.Or(m.Reason, tooLate)
 	return letter
 }
 
@@ -53,8 +59,8 @@ func (s *Stack) DeadLetters(ctx context.Context, limit int, withBodies bool) ite
 	return ListOf(letters, err)
 }
 
-// Redrive moves every dead letter back to the queue that it came from, where it keeps its key. One
-// that a worker dead-letters again meanwhile is not moved twice.
+// Redrive gives every dead letter back to the workers, under its key. One from an outside queue goes
+// through the events queue. One that a worker dead-letters again meanwhile is not moved twice.
 func (s *Stack) Redrive(ctx context.Context, dryRun bool) iter.Seq2[Change, error] {
 	homes := map[queue.Kind]*queue.Queue{}
 	for _, kind := range queue.Kinds {
@@ -63,11 +69,17 @@ func (s *Stack) Redrive(ctx context.Context, dryRun bool) iter.Seq2[Change, erro
 			return failure(err)
 		}
 	}
+	var movedDense sync.Map // A message that is too large to be stored can get a new ID with each move, so it is known by its body.
 	return ListOf(visitDead(ctx, s, 0, func(dead *queue.Queue, m queue.Message) (_ Change, gone bool) {
 		home := homes[dead.Kind]
 		change := Change{ID: cmp.Or(viewDeadLetter(dead.Kind, m).Key, m.ID), Target: home.Name, Outcome: Queued}
 		if dryRun {
 			return change, false
+		}
+		if _, err := dead.Kind.Read(m); errors.Is(err, queue.ErrTooDense) {
+			if _, moved := movedDense.LoadOrStore(sha256.Sum256([]byte(m.Body)), true); moved {
+				return change.with(Skipped, "a message with this body was moved already, and is too large to be stored"), false
+			}
 		}
 		if err := home.Adopt(ctx, m, ""); err != nil {
 			return change.with(Refused, err.Error()), false
@@ -88,7 +100,7 @@ func visitDead[R any](ctx context.Context, s *Stack, limit int, visit func(*queu
 	walks, _, err := Take(each(queue.Kinds, func(kind queue.Kind) (w walk, err error) {
 		dead, err := s.queues.OpenDead(ctx, kind)
 		if err == nil {
-			w.results, w.err = visitQueue(ctx, dead, limit, visit)
+			w.results, w.err = queue.Visit(ctx, dead, limit, func(m queue.Message) (R, bool) { return visit(dead, m) })
 		}
 		return w, err
 	}), 0)
@@ -97,77 +109,4 @@ func visitDead[R any](ctx context.Context, s *Stack, limit int, visit func(*queu
 		results, err = append(results, w.results...), cmp.Or(err, w.err)
 	}
 	return results, err
-}
-
-// maxEmptyAnswers is how often a queue that counts more messages may answer with none, as SQS can after a short wait.
-const maxEmptyAnswers = 3
-
-// visitQueue visits each message once. Those that are not gone stay hidden until the queue looks
-// empty, and are then released. It returns an error if it met fewer than SQS counted.
-func visitQueue[R any](ctx context.Context, q *queue.Queue, limit int, visit func(*queue.Queue, queue.Message) (_ R, gone bool)) (results []R, err error) {
-	expected, err := q.Depth(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if limit > 0 {
-		expected = min(expected, limit)
-	}
-	// If this process is killed, the messages stay hidden for that long.
-	allowed := min(time.Minute+time.Duration(expected)*100*time.Millisecond, 6*time.Hour)
-
-	var hidden []queue.Message
-	defer func() { err = cmp.Or(err, release(context.WithoutCancel(ctx), q, hidden)) }()
-	seen, received, empty := map[string]bool{}, 0, 0
-	for began := time.Now(); limit == 0 || len(results) < limit; {
-		if err := ctx.Err(); err != nil {
-			return results, err
-		}
-		if time.Since(began) > allowed {
-			return results, fmt.Errorf("queue %s still had messages after %s; run the command again", q.Name, allowed.Round(time.Second))
-		}
-		// An interrupted receive could hide messages that nobody would release.
-		messages, err := q.Receive(context.WithoutCancel(ctx), time.Duration(1+empty)*time.Second, allowed+time.Minute/2)
-		if received += len(messages); len(messages) > 0 {
-			empty = 0
-		} else if err != nil || received >= expected {
-			return results, err
-		} else if empty++; empty == maxEmptyAnswers {
-			return results, fmt.Errorf("queue %s gave %d of the %d messages that SQS counts; the count can lag by a minute, "+
-				"and another dlq command may be hiding some, so run this one again in two minutes", q.Name, received, expected)
-		}
-		var fresh []queue.Message
-		for _, m := range messages {
-			if seen[m.ID] {
-				hidden = append(hidden, queue.Message{Receipt: m.Receipt})
-			} else {
-				seen[m.ID], fresh = true, append(fresh, m)
-			}
-		}
-		visited, gone := make([]R, len(fresh)), make([]bool, len(fresh))
-		var visits sync.WaitGroup
-		for i, m := range fresh {
-			visits.Go(func() { visited[i], gone[i] = visit(q, m) })
-		}
-		visits.Wait()
-		results = append(results, visited...)
-		for i, m := range fresh {
-			if !gone[i] {
-				hidden = append(hidden, queue.Message{Receipt: m.Receipt})
-			}
-		}
-	}
-	return results, nil
-}
-
-// release goes on after an error, so that as few messages as possible stay hidden.
-func release(ctx context.Context, q *queue.Queue, messages []queue.Message) error {
-	var calls errgroup.Group
-	calls.SetLimit(together)
-	for _, m := range messages {
-		calls.Go(func() error { return q.Hide(ctx, m, 0) })
-	}
-	if err := calls.Wait(); err != nil {
-		return fmt.Errorf("messages on queue %s stay hidden for a while: %w", q.Name, err)
-	}
-	return nil
 }

@@ -1,0 +1,106 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/hookonce/hookonce/event"
+	"github.com/hookonce/hookonce/internal/provider"
+	"github.com/hookonce/hookonce/internal/queue"
+)
+
+// Reader turns the messages of one SQS queue into events. It must be safe for concurrent use.
+type Reader interface {
+	// Source names the queue. Its events get that source, whatever Read says.
+	Source() string
+
+	// Read returns a message's event. The ID is the key by which repeats are recognised. An event
+	// without one is stored as failed, for an operator to retry or dismiss. Type defaults to
+	// "message", and Time, Attributes and Body default to the message's.
+	//
+	// To delete a message that holds no event, return [ErrIgnore]. An error made with [Permanent]
+	// makes the message a dead letter, and any other has it read again later.
+	Read(ctx context.Context, m Message) (event.Event, error)
+}
+
+// Message is a message of an SQS queue.
+type Message struct {
+	// ID and Sent are those that SQS gave it. They stay the same in a retry or a redrive.
+	ID   string
+	Sent time.Time
+	// Attributes are the sender's, with binary ones in base64.
+	Attributes map[string]string
+	Body       []byte
+}
+
+// ErrIgnore is what a reader returns for a message that needs nothing but to be deleted.
+var ErrIgnore = errors.New("the message holds no event")
+
+// outsideQueue is a queue that is not the stack's own, with its reader.
+type outsideQueue struct {
+	address queue.Address
+	reader  Reader
+}
+
+// Queue makes the worker consume the SQS queue at the URL, standard or FIFO, and declares the reader's
+// source. Under Lambda, map the queue to the function as well. [NewReader] makes a reader for most queues.
+func (m *Mux) Queue(url string, r Reader) {
+	if err := provider.CheckName(r.Source()); err != nil {
+		m.Fail(fmt.Errorf("queue: %w", err))
+		return
+	}
+	m.Source(r.Source())
+	m.addQueue(url, r)
+}
+
+func (m *Mux) addQueue(url string, r Reader) {
+	address, err := queue.ParseURL(url)
+	for _, other := range m.queues {
+		if other.address.Same(address) || other.reader.Source() == r.Source() {
+			err = fmt.Errorf("its URL or its name is also that of the queue %s", other.reader.Source())
+		}
+	}
+	if err != nil {
+		m.Fail(fmt.Errorf("queue %s: %w", r.Source(), err))
+		return
+	}
+	m.queues = append(m.queues, outsideQueue{address, r})
+}
+
+// errNoKey is the failure of an event whose reader found no key.
+var errNoKey = errors.New("the message lacks its key, so a repeat of it cannot be recognised; retry the event to apply it as it is, or dismiss it")
+
+// readWith runs a reader, and completes and checks its event. With errNoKey, the event is usable.
+func readWith(ctx context.Context, r Reader, m queue.Message) (e event.Event, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			e, err = event.Event{}, Permanent(fmt.Errorf("the reader panicked: %v", cause))
+		}
+	}()
+	ctx, cancel := context.WithTimeout(ctx, handlerTimeout)
+	defer cancel()
+	message := Message{ID: m.ID, Sent: m.Sent, Attributes: m.Attributes(), Body: []byte(m.Body)}
+	if e, err = r.Read(ctx, message); err != nil {
+		return event.Event{}, err
+	}
+	e.Source, e.Type = r.Source(), cmp.Or(e.Type, "message")
+	if e.ID == "" {
+		e.ID, err = "no-key-"+m.ID, errNoKey
+	}
+	if e.Time.IsZero() {
+		e.Time = m.Sent
+	}
+	if e.Attributes == nil {
+		e.Attributes = message.Attributes
+	}
+	if e.Body == nil {
+		e.Body = message.Body
+	}
+	if invalid := cmp.Or(queue.CheckEvent(e), queue.CheckStorable(e)); invalid != nil {
+		return event.Event{}, Permanent(invalid)
+	}
+	return e, err
+}
