@@ -12,8 +12,6 @@ import (
 	"github.com/hookonce/hookonce/internal/table"
 )
 
-const backlogSize = 100_000
-
 var deadTargetCalls = figure{"Calls to the dead target", "%.0f"}
 
 // backlog freezes the emulator's indexes. kumo answers a query by scanning the whole table under its
@@ -26,8 +24,9 @@ func (h *harness) backlog(ctx context.Context) error {
 	}))
 	defer dead.Close()
 
+	backlogSize := 100 * (h.events / 2)
 	// The run is long enough to hold several sweeps.
-	w := workload{events: 4 * h.events, warmUp: h.events / 2}
+	w := workload{setup: withOrders, events: 8 * h.events, warmUp: h.events}
 	w.inspect = func(_ context.Context, _ *trial, measured figures) error {
 		measured[deadTargetCalls] = float64(attempts.Swap(0))
 		return nil
@@ -37,15 +36,15 @@ func (h *harness) backlog(ctx context.Context) error {
 			if err := seedEffects(ctx, t.stack.(*hookonce).table, dead.URL, size); err != nil {
 				return err
 			}
-			t.proxy.frozen.Store(true)
+			t.cloud.frozen.Store(true)
 			if err := t.start(ctx, 1); err != nil {
 				return err
 			}
 			return await(ctx, "a second sweep begins", 100*time.Millisecond, func() (bool, error) {
-				return t.proxy.repeatedQueries.Load() > 0, t.checkRunning()
+				return t.cloud.repeatedQueries.Load() > 0, t.checkRunning()
 			})
 		}
-		return h.withSinks(ctx, name, w, false)
+		return h.ours(ctx, name, w)
 	}
 	columns, err := h.compare(behind("No backlog", 0), behind("Backlog", backlogSize))
 	if err != nil {

@@ -17,6 +17,10 @@ func TestMeterFollowsDynamoDBsRules(t *testing.T) {
 	}
 	listed := func(position string) string { return `,"lk":{"S":"l"},"ls":{"S":"` + position + `"}` }
 	transaction := func(actions ...string) string { return `{"TransactItems":[` + strings.Join(actions, ",") + `]}` }
+	update := func(expression string) string {
+		return `{"TableName":"t","Key":{"pk":{"S":"d"}},"UpdateExpression":"` + expression +
+			`","ExpressionAttributeNames":{"#s":"ts"},"ExpressionAttributeValues":{":v":{"S":"v"}}}`
+	}
 	const big = `{"TableName":"t","Key":{"pk":{"S":"b"}}}`
 
 	var history []pastCall
@@ -36,9 +40,15 @@ func TestMeterFollowsDynamoDBsRules(t *testing.T) {
 		{"a transaction", "TransactWriteItems", transaction(`{"Put":`+put("b", 5000, listed("1"))+`}`, `{"Put":`+put("c", 10, "")+`}`), 200, 13, 0},
 		{"a condition check", "TransactWriteItems", transaction(`{"ConditionCheck":` + big + `}`), 200, 10, 0},
 		{"an eventually consistent read", "GetItem", big, 200, 0, 1},
+		{"half of an index's key", "PutItem", put("d", 10, `,"tk":{"S":"t"}`), 200, 1, 0},
+		{"an update into an index", "UpdateItem", update("SET #s = :v, n = if_not_exists(n, :v)"), 200, 2, 0},
+		{"an update out of one index and into the other", "UpdateItem", update("SET lk = :v, ls = :v REMOVE tk, #s"), 200, 3, 0},
+		{"an update beside the index", "UpdateItem", update("ADD n :v"), 200, 1, 0},
+		{"a delete", "DeleteItem", `{"TableName":"t","Key":{"pk":{"S":"d"}}}`, 200, 2, 0},
+		{"a batch", "BatchWriteItem", `{"RequestItems":{"t":[{"PutRequest":` + put("a", 1100, listed("3")) + `},{"DeleteRequest":{"Key":{"pk":{"S":"c"}}}}]}}`, 200, 5, 0},
 		{"a present and an absent key", "BatchGetItem", `{"RequestItems":{"t":{"ConsistentRead":true,"Keys":[{"pk":{"S":"b"}},{"pk":{"S":"z"}}]}}}`, 200, 0, 3},
 	} {
-		history = append(history, pastCall{op: step.op, request: []byte(step.request), reply: reply{status: step.status}})
+		history = append(history, pastCall{op: step.op, request: []byte(step.request), reply: reply{Status: step.status}})
 		if got := measure(history, len(history)-1); got.writeUnits != step.writes || got.readUnits != step.reads {
 			t.Errorf("%s: %g write and %g read units, want %g and %g", step.name, got.writeUnits, got.readUnits, step.writes, step.reads)
 		}
@@ -46,14 +56,14 @@ func TestMeterFollowsDynamoDBsRules(t *testing.T) {
 }
 
 func TestEmulatorReturnsOldItemsAndReplaysTokens(t *testing.T) {
-	created, err := newPeer().create(t.Context())
+	created, err := new(peer).create(t.Context())
 	defer created.remove(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
 	var e emulator
 	ask := func(op, request string) reply {
-		return e.answer(t.Context(), call{"DynamoDB_20120810", op, []byte(request)})
+		return e.answer(t.Context(), call{Op: op, Body: []byte(request)})
 	}
 	claim := func(by string) string {
 		return `{"TableName":"peer-claims","Item":{"id":{"S":"1"},"by":{"S":"` + by + `"}},` +
@@ -64,17 +74,17 @@ func TestEmulatorReturnsOldItemsAndReplaysTokens(t *testing.T) {
 		status int
 	}{{"a", http.StatusOK}, {"a", http.StatusOK}, {"b", http.StatusBadRequest}} {
 		got := ask("TransactWriteItems", `{"ClientRequestToken":"`+want.token+`","TransactItems":[{"Put":`+claim("first")+`}]}`)
-		if got.status != want.status {
-			t.Errorf("transaction %d: %d %s, want %d", i, got.status, got.body, want.status)
+		if got.Status != want.status {
+			t.Errorf("transaction %d: %d %s, want %d", i, got.Status, got.Body, want.status)
 		}
 	}
-	if got := ask("PutItem", claim("second")); !got.failedCondition() || gjson.GetBytes(got.body, "Item.by.S").Str != "first" {
-		t.Errorf("a failed condition answered %s", got.body)
+	if got := ask("PutItem", claim("second")); !failedCondition(got) || gjson.GetBytes(got.Body, "Item.by.S").Str != "first" {
+		t.Errorf("a failed condition answered %s", got.Body)
 	}
 }
 
 func TestPaymentsFillEveryPlaceInTheSample(t *testing.T) {
-	p := shop{random: seeded(1), credits: hundredCredits, size: 10_000}.payments(1)[0]
+	p := buyers{random: seeded(1), credits: hundredCredits, size: 10_000}.payments(1)[0]
 	object := gjson.GetBytes(p.body, "data.object")
 	got := object.Get("[id,customer,receipt_email,metadata.credits,amount_received]").Raw
 	want := fmt.Sprintf(`[%q,%q,%q,"100",%d]`, p.id, p.customer, p.email, paymentAmount)
@@ -84,14 +94,14 @@ func TestPaymentsFillEveryPlaceInTheSample(t *testing.T) {
 }
 
 func TestAuditFindsEachPaymentCreditedTwiceOrNever(t *testing.T) {
-	payments := shop{random: seeded(1), credits: digitCredits, perCustomer: chaosPerCustomer}.payments(chaosPerCustomer)
+	payments := buyers{random: seeded(1), credits: digitCredits, perCustomer: chaosPerCustomer}.payments(chaosPerCustomer)
 	b := newBooks()
 	for i, times := range []int64{3, 0, 1, 2} {
 		b.amounts[payments[i].id] = paymentAmount
 		b.balances[payments[i].customer] += times * payments[i].credits
 	}
 	got := figures{}
-	auditBooks(b, payments, got)
+	b.audit(payments, got)
 	if got[creditedTwice] != 2 || got[neverCredited] != 1 || got[wrongBalances] != 1 || got[wrongRecords] != 0 {
 		t.Errorf("the audit found %v", got)
 	}

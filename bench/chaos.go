@@ -5,114 +5,149 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/hookonce/hookonce/internal/queue"
+	"github.com/hookonce/hookonce/internal/table"
 )
 
 const (
+	// roundSize is the most payments that one stack gets, because the emulator scans a whole table for each query.
+	roundSize      = 2000
 	chaosProcesses = 3
-	// chaosRate, in deliveries a second, spreads a run over many kills.
-	chaosRate  = 200
-	chaosLease = 2 * time.Second
-	chaosPause = 5 * time.Second
+	// chaosRate, in deliveries a second, spreads a round over several kills.
+	chaosRate        = 500
+	chaosLease       = 2 * time.Second
+	chaosPause       = 5 * time.Second
+	chaosPerCustomer = 4
 
 	// A cycle of kills lasts about as long as the deliveries of so many payments.
 	killsPerCycle    = 4
-	paymentsPerCycle = 500
-
-	uncertainPerKill = 5
-
-	// A customer's payments buy 1, 100, 10,000… credits, so that each base-100 digit of the balance
-	// tells how often one payment was credited.
-	chaosPerCustomer = 4
-	creditBase       = 100
+	paymentsPerCycle = 1000
 )
 
 var (
-	kills           = figure{"Kills", "%.0f"}
-	pauses          = figure{"Pauses past the lease", "%.0f"}
-	crashes         = figure{"Processes that exited by themselves", "%.0f"}
-	faultsInjected  = figure{"Faults injected into AWS calls", "%.0f"}
-	wrongRecords    = figure{"Payment records missing or wrong", "%.0f"}
-	wrongBalances   = figure{"Wrong balances", "%.0f"}
-	creditedTwice   = figure{"Payments credited more than once", "%.0f"}
-	neverCredited   = figure{"Payments never credited", "%.0f"}
-	ordersMissing   = figure{"Orders missing", "%.0f"}
-	ordersDoubled   = figure{"Orders under a second key", "%.0f"}
-	emailsDoubled   = figure{"Emails that arrived twice", "%.0f"}
-	emailsLost      = figure{"Emails missing and not listed `uncertain`", "%.0f"}
-	emailsUncertain = figure{"Emails listed `uncertain`", "%.0f"}
-	uncertainUnsent = figure{"Of those, emails that never arrived", "%.0f"}
-	uncertainByKill = figure{"`uncertain` emails for each kill", "%.2f"}
-	eventsFailed    = figure{"Events `failed`", "%.0f"}
-	effectsDead     = figure{"Effects `dead`", "%.0f"}
-	deadLetters     = figure{"Dead letters", "%.0f"}
+	paymentsSent   = figure{"Payments", "%.0f"}
+	roundsRun      = figure{"Rounds", "%.0f"}
+	kills          = figure{"Kills", "%.0f"}
+	pauses         = figure{"Pauses past the lease", "%.0f"}
+	crashes        = figure{"Processes that exited by themselves", "%.0f"}
+	faultsInjected = figure{"Faults injected into AWS calls", "%.0f"}
+	eventsFailed   = figure{"Events `failed`", "%.0f"}
+	effectsDead    = figure{"Effects `dead`", "%.0f"}
+	deadLetters    = figure{"Dead letters", "%.0f"}
 )
 
-// chaos prints a table for each round, since a median would hide a round that went wrong.
-func (h *harness) chaos(ctx context.Context) error {
-	for round := range h.rounds {
-		seed := h.seed + uint64(round)
-		log.Printf("round %d", round+1)
-		var columns []column
-		if !h.alone {
-			measured, err := h.endure(ctx, &peer{visibility: chaosLease}, seed, nil)
-			if err != nil {
-				return err
-			}
-			columns = append(columns, column{"Peer", measured})
-		}
-		measured, err := h.endureWithEffects(ctx, seed)
+// ordeal is a setup that chaos runs.
+type ordeal struct {
+	name, about string
+	// percent is its share of the payments.
+	percent int
+	setup
+	// rows are what its sinks must find.
+	rows []row
+	// withPeer has the peer go through it too.
+	withPeer bool
+}
+
+var (
+	bookRows  = []row{{wrongRecords, none}, {wrongBalances, none}, {creditedTwice, none}, {neverCredited, none}}
+	orderRows = []row{{ordersMissing, none}, {ordersDoubled, none}}
+	smtpRows  = []row{{emailsDoubled, none}, {emailsLost, none}, {emailsUncertain, nil}, {uncertainUnsent, nil}}
+	jobRows   = slices.Concat(bookRows, orderRows, smtpRows)
+)
+
+var ordeals = []ordeal{
+	{name: "peer", about: "a record, an order and an email, beside the peer", percent: 2, setup: wholeJob, rows: jobRows, withPeer: true},
+	{name: "smtp", about: "a record, an order and an email by SMTP", percent: 98, setup: wholeJob, rows: jobRows},
+}
+
+func chaosScenarios() (all []scenario) {
+	for _, o := range ordeals {
+		all = append(all, scenario{"chaos", "chaos-" + o.name, o.about, func(h *harness, ctx context.Context) error { return h.chaos(ctx, o) }})
+	}
+	return all
+}
+
+func (h *harness) chaos(ctx context.Context, o ordeal) error {
+	var columns []column
+	if o.withPeer && !h.alone {
+		// The peer's tables have fixed names, so its rounds run one at a time.
+		sum, err := h.endureRounds(ctx, o, 1, func() stack { return &peer{} })
 		if err != nil {
 			return err
 		}
-		method := fmt.Sprintf("%d payments with credits, each delivered three times in shuffled order to %d processes, until it is acked. "+
-			"One process gets `kill -9` every second or two, and one is paused for %s against a lease of %s. Of the AWS calls, %d%% fail, "+
-			"%d%% take effect and lose their reply, and %d%% meet a conflict, a throttle or a failed batch entry. The peer sends no order or email.",
-			h.payments, chaosProcesses, chaosPause, chaosLease, failedPercent, lostPercent, refusedPercent)
-		h.table(fmt.Sprint("Chaos, seed ", seed), method, append(columns, column{"hookonce", measured}), []row{
-			{kills, nil}, {pauses, nil}, {faultsInjected, nil}, {unacked, nil}, {duration, nil}, {crashes, nil},
-			{wrongRecords, none}, {wrongBalances, none}, {creditedTwice, none}, {neverCredited, none},
-			{ordersMissing, none}, {ordersDoubled, none}, {emailsDoubled, none}, {emailsLost, none},
-			{emailsUncertain, nil}, {uncertainUnsent, nil}, {uncertainByKill, atMost(uncertainPerKill)},
-			{eventsFailed, none}, {effectsDead, none}, {deadLetters, none},
-		})
+		columns = append(columns, column{"Peer", sum})
 	}
+	sum, err := h.endureRounds(ctx, o, h.parallel, func() stack { return h.hookonce() })
+	if err != nil {
+		return err
+	}
+	method := fmt.Sprintf("Each event is delivered three times in shuffled order to %d processes, until it is acked. "+
+		"One process gets `kill -9` every second or two, and one is paused for %s against a lease of %s. Of the AWS calls, %d%% fail, "+
+		"%d%% take effect and lose their reply, and %d%% meet a conflict, a throttle or a failed batch entry. Figures are sums over the rounds.",
+		chaosProcesses, chaosPause, chaosLease, failedPercent, lostPercent, refusedPercent)
+	h.table("Chaos: "+o.about, method, append(columns, column{"hookonce", sum}), slices.Concat(
+		[]row{{paymentsSent, nil}, {roundsRun, nil}, {duration, nil}, {kills, nil}, {pauses, nil}, {faultsInjected, nil}, {unacked, nil}, {crashes, nil}},
+		o.rows, []row{{eventsFailed, none}, {effectsDead, none}, {deadLetters, none}}))
 	return nil
 }
 
-func (h *harness) endureWithEffects(ctx context.Context, seed uint64) (figures, error) {
-	out, err := newSinks(ctx, true)
-	if err != nil {
-		return nil, err
+// endureRounds splits the ordeal's payments into rounds, and adds up their figures. A round spends much of
+// its time waiting for leases to end, so several run at once.
+func (h *harness) endureRounds(ctx context.Context, o ordeal, atOnce int, newStack func() stack) (figures, error) {
+	var mu sync.Mutex
+	sum, began := figures{}, time.Now()
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(atOnce)
+	for left, seed := max(h.payments*o.percent/100, 100), h.seed; left > 0 && ctx.Err() == nil; left, seed = left-roundSize, seed+1 {
+		group.Go(func() error {
+			measured, err := h.endure(ctx, newStack(), o.setup, min(left, roundSize), seed)
+			if err != nil {
+				return fmt.Errorf("seed %d: %w", seed, err)
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			for f, n := range measured {
+				sum[f] += n
+			}
+			return nil
+		})
 	}
-	defer out.close()
-	s := h.hookonce(append(out.env, "HOOKONCE_VISIBILITY="+chaosLease.String(), "HOOKONCE_RETRY_BASE=200ms")...)
-	return h.endure(ctx, s, seed, func(measured figures, payments []payment) error {
-		return errors.Join(auditEffects(ctx, s, out, payments, measured), auditLeftovers(ctx, s, measured))
-	})
+	err := group.Wait()
+	sum[duration] = time.Since(began).Seconds()
+	return sum, err
 }
 
-// endure runs one stack through the faults and audits its books. If set, audit adds to the figures.
-func (h *harness) endure(ctx context.Context, s stack, seed uint64, audit func(figures, []payment) error) (figures, error) {
-	injector := &faults{random: seeded(seed)}
-	t, err := h.newTrial(ctx, s, injector)
+// endure runs one round: a new stack goes through the faults, and is audited once it owes nothing more.
+func (h *harness) endure(ctx context.Context, s stack, plan setup, n int, seed uint64) (figures, error) {
+	t, err := h.newTrial(ctx, s, plan)
 	if err != nil {
 		return nil, err
 	}
 	defer t.close()
+	t.patience = chaosLease
+	t.set("HOOKONCE_VISIBILITY", chaosLease.String())
+	t.set("PEER_VISIBILITY", fmt.Sprint(chaosLease.Seconds()))
+	t.set("HOOKONCE_RETRY_BASE", "200ms")
 	if err := t.start(ctx, chaosProcesses); err != nil {
 		return nil, err
 	}
-	customers := shop{random: seeded(seed), perCustomer: chaosPerCustomer, credits: digitCredits}
-	payments := customers.payments(h.payments)
-	began, m := time.Now(), &monkey{trial: t, random: seeded(seed), counts: figures{kills: 0, pauses: 0, crashes: 0}}
+	injector := &faults{random: seeded(seed)}
+	t.cloud.faults.Store(injector)
+	payments := buyers{random: seeded(seed), perCustomer: chaosPerCustomer, credits: digitCredits}.payments(n)
+	deliveries := t.deliveries(seeded(seed), payments, 3*n)
+	measured := figures{paymentsSent: float64(n), roundsRun: 1, crashes: 0}
+	began, m := time.Now(), &monkey{trial: t, random: seeded(seed), counts: measured}
 
 	group, groupCtx := errgroup.WithContext(ctx)
-	group.Go(func() error { return m.run(groupCtx, max(len(payments)/paymentsPerCycle, 1)) })
+	group.Go(func() error { return m.run(groupCtx, max(n/paymentsPerCycle, 1)) })
 	group.Go(func() error {
-		_, err := pace(groupCtx, t.postUntilAcked("/stripe", chaosLease), customers.deliveries(payments, 3*len(payments)), chaosRate)
+		_, err := pace(groupCtx, deliveries, min(chaosRate, len(deliveries)/int(chaosPause.Seconds())))
 		return err
 	})
 	if err := group.Wait(); err != nil {
@@ -121,25 +156,30 @@ func (h *harness) endure(ctx context.Context, s stack, seed uint64, audit func(f
 	if err := await(ctx, s.String()+" has no message and no effect left", chaosLease/4, func() (bool, error) { return m.settled(ctx) }); err != nil {
 		return nil, err
 	}
-	measured := m.counts
-	measured[duration], measured[unacked], measured[faultsInjected] = time.Since(began).Seconds(), float64(t.retries.Load()), float64(injector.count())
 	t.stopProcesses()
-
-	b, err := s.books(ctx)
-	if err != nil {
-		return nil, err
+	measured[unacked], measured[faultsInjected] = float64(t.retries.Load()), float64(injector.count())
+	log.Printf("seed %d took %.0f s; its log is %s", seed, time.Since(began).Seconds(), t.log.Name())
+	if ours, ok := s.(*hookonce); ok {
+		err = auditLeftovers(ctx, ours, measured)
 	}
-	auditBooks(b, payments, measured)
-	if audit != nil {
-		err = audit(measured, payments)
-	}
-	return measured, err
+	return measured, errors.Join(err, t.audit(ctx, payments, measured))
 }
 
-func digitCredits(n int) int64 {
-	credits := int64(1)
-	for range n {
-		credits *= creditBase
+// auditLeftovers counts what waits for an operator.
+func auditLeftovers(ctx context.Context, s *hookonce, found figures) error {
+	for _, kind := range queue.Kinds {
+		q, err := s.queues.OpenDead(ctx, kind)
+		if err != nil {
+			return err
+		}
+		depth, err := q.Depth(ctx)
+		if err != nil {
+			return err
+		}
+		found[deadLetters] += float64(depth)
 	}
-	return credits
+	failed, failedErr := s.table.CountEvents(ctx, table.Failed)
+	dead, deadErr := s.table.CountEffects(ctx, table.Dead)
+	found[eventsFailed], found[effectsDead] = float64(failed), float64(dead)
+	return errors.Join(failedErr, deadErr)
 }

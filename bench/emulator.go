@@ -15,41 +15,30 @@ import (
 
 	"github.com/sivchari/kumo"
 	"github.com/tidwall/gjson"
+
+	"github.com/hookonce/hookonce/internal/testkit/awstest"
 )
 
-// kumoHandler shares its state with dev.AWS. kumo exports only a URL, and a second HTTP hop for each
+// kumoHandler shares its state with local.AWS. kumo exports only a URL, and a second HTTP hop for each
 // call would take CPU from the process being measured, so this reaches for the server behind it.
 var kumoHandler = sync.OnceValue(func() http.Handler {
 	server := reflect.ValueOf(kumo.NewServer()).Elem().FieldByName("httpServer")
 	return (*httptest.Server)(server.UnsafePointer()).Config.Handler
 })
 
-const (
-	awsJSON = "application/x-amz-json-1.0"
-	// maxMessage is SQS's limit, which kumo does not enforce.
-	maxMessage = 1 << 20
+// maxMessage is SQS's limit, which kumo does not enforce.
+const maxMessage = 1 << 20
+
+type (
+	call  = awstest.Call
+	reply = awstest.Reply
 )
 
-// call is a request to DynamoDB or SQS.
-type call struct {
-	service, op string
-	body        []byte
+var emptyReply = reply{Status: http.StatusOK, Body: []byte("{}")}
+
+func failedCondition(r reply) bool {
+	return !r.OK() && bytes.Contains(r.Body, []byte("ConditionalCheckFailed"))
 }
-
-func (c call) toSQS() bool { return c.service == "AmazonSQS" }
-
-type reply struct {
-	status int
-	body   []byte
-}
-
-func (r reply) ok() bool { return r.status == http.StatusOK }
-
-func (r reply) failedCondition() bool {
-	return !r.ok() && bytes.Contains(r.body, []byte("ConditionalCheckFailed"))
-}
-
-var emptyReply = reply{http.StatusOK, []byte("{}")}
 
 // emulator is kumo, mended where a difference from AWS would be unfair to one of the stacks.
 type emulator struct {
@@ -61,7 +50,7 @@ type emulator struct {
 }
 
 func (e *emulator) answer(ctx context.Context, c call) reply {
-	switch c.op {
+	switch c.Op {
 	case "ReceiveMessage":
 		return longPoll(ctx, c)
 	case "TransactWriteItems":
@@ -69,8 +58,8 @@ func (e *emulator) answer(ctx context.Context, c call) reply {
 	case "PutItem":
 		return put(ctx, c)
 	case "SendMessage":
-		if len(c.body) > maxMessage && len(gjson.GetBytes(c.body, "MessageBody").Str) > maxMessage {
-			return awsError(http.StatusBadRequest, "InvalidParameterValue")
+		if len(c.Body) > maxMessage && len(gjson.GetBytes(c.Body, "MessageBody").Str) > maxMessage {
+			return awstest.Error(http.StatusBadRequest, "InvalidParameterValue")
 		}
 		return askKumo(ctx, c)
 	case "Query":
@@ -85,7 +74,7 @@ func (e *emulator) query(ctx context.Context, c call) reply {
 		return askKumo(ctx, c)
 	}
 	// The SDK writes maps in any order, and encoding/json sorts them.
-	request, _ := json.Marshal(gjson.ParseBytes(c.body).Value()) //nolint:errchkjson // it came from JSON
+	request, _ := json.Marshal(gjson.ParseBytes(c.Body).Value()) //nolint:errchkjson // it came from JSON
 	answer, repeated := e.answers.LoadOrStore(string(request), sync.OnceValue(func() reply { return askKumo(ctx, c) }))
 	r := answer.(func() reply)()
 	if repeated {
@@ -95,22 +84,26 @@ func (e *emulator) query(ctx context.Context, c call) reply {
 }
 
 func askKumo(ctx context.Context, c call) reply {
-	req, _ := http.NewRequestWithContext(ctx, http.MethodPost, "http://127.0.0.1/", bytes.NewReader(c.body))
-	req.Header = http.Header{"Content-Type": {awsJSON}, "X-Amz-Target": {c.service + "." + c.op}}
+	req, _ := http.NewRequestWithContext(ctx, http.MethodPost, "http://127.0.0.1/", bytes.NewReader(c.Body))
+	api := "DynamoDB_20120810."
+	if c.Service == "sqs" {
+		api = "AmazonSQS."
+	}
+	req.Header = http.Header{"Content-Type": {"application/x-amz-json-1.0"}, "X-Amz-Target": {api + c.Op}}
 	recorder := httptest.NewRecorder()
 	kumoHandler().ServeHTTP(recorder, req)
-	return reply{recorder.Code, recorder.Body.Bytes()}
+	return reply{Status: recorder.Code, Body: recorder.Body.Bytes()}
 }
 
 // longPoll looks again several times a second, as a waiting poll in kumo misses a visibility time-out.
 func longPoll(ctx context.Context, c call) reply {
-	end := time.Now().Add(time.Duration(gjson.GetBytes(c.body, "WaitTimeSeconds").Int()) * time.Second)
+	end := time.Now().Add(time.Duration(gjson.GetBytes(c.Body, "WaitTimeSeconds").Int()) * time.Second)
 	for {
 		look, cancel := context.WithTimeout(ctx, 250*time.Millisecond)
 		r := askKumo(look, c)
 		interrupted := look.Err() != nil
 		cancel()
-		if r.ok() || !interrupted {
+		if r.OK() || !interrupted {
 			return r
 		}
 		if ctx.Err() != nil || time.Now().After(end) {
@@ -121,12 +114,12 @@ func longPoll(ctx context.Context, c call) reply {
 
 // transact answers a repeated request token with success and no write.
 func (e *emulator) transact(ctx context.Context, c call) reply {
-	token := gjson.GetBytes(c.body, "ClientRequestToken").Str
+	token := gjson.GetBytes(c.Body, "ClientRequestToken").Str
 	if _, repeated := e.committed.Load(token); repeated {
 		return emptyReply
 	}
 	r := askKumo(ctx, c)
-	if r.ok() && token != "" {
+	if r.OK() && token != "" {
 		e.committed.Store(token, true)
 	}
 	return r
@@ -135,15 +128,15 @@ func (e *emulator) transact(ctx context.Context, c call) reply {
 // put returns the old item with a failed condition, if asked to. That saves the peer a read for each duplicate.
 func put(ctx context.Context, c call) reply {
 	r := askKumo(ctx, c)
-	if !r.failedCondition() || gjson.GetBytes(c.body, "ReturnValuesOnConditionCheckFailure").Str != "ALL_OLD" {
+	if !failedCondition(r) || gjson.GetBytes(c.Body, "ReturnValuesOnConditionCheckFailure").Str != "ALL_OLD" {
 		return r
 	}
-	request := gjson.ParseBytes(c.body)
+	request := gjson.ParseBytes(c.Body)
 	table := request.Get("TableName").Str
 	key := keyAttribute(table)
 	get := fmt.Appendf(nil, `{"TableName":%q,"Key":{%q:%s}}`, table, key, request.Get("Item."+key).Raw)
-	if old := gjson.GetBytes(askKumo(ctx, call{c.service, "GetItem", get}).body, "Item"); old.Exists() {
-		r.body = withField(r.body, "Item", old.Raw)
+	if old := gjson.GetBytes(askKumo(ctx, call{Op: "GetItem", Body: get}).Body, "Item"); old.Exists() {
+		r.Body = withField(r.Body, "Item", old.Raw)
 	}
 	return r
 }

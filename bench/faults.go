@@ -9,6 +9,8 @@ import (
 	"sync"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/hookonce/hookonce/internal/testkit/awstest"
 )
 
 // The share of calls, in percent, that meet each kind of fault.
@@ -41,78 +43,76 @@ func (f *faults) count() int {
 	return f.injected
 }
 
-// inject answers c through forward, or with a fault. A lost reply must not reach the caller.
-func (f *faults) inject(c call, forward func(call) reply) (r reply, lost bool) {
+// inject answers c through forward, or with a fault. A nil faults injects none.
+func (f *faults) inject(c call, forward func(call) reply) reply {
 	if f == nil {
-		return forward(c), false
+		return forward(c)
 	}
 	switch kind, detail := f.draw(); {
 	case kind < failedPercent:
-		return awsError(http.StatusInternalServerError, "InternalServerError"), false
+		return awstest.Error(http.StatusInternalServerError, "InternalServerError")
 	case kind < failedPercent+lostPercent:
-		return forward(c), true
+		forward(c)
+		return awstest.Lost
 	case kind < failedPercent+lostPercent+refusedPercent:
-		return refuse(c, detail, forward), false
+		return refuse(c, detail, forward)
 	default:
-		return forward(c), false
+		return forward(c)
 	}
 }
 
 // refuse turns down all or part of a call, in the way that AWS has for its operation.
 func refuse(c call, detail int, forward func(call) reply) reply {
 	switch {
-	case c.op == "TransactWriteItems":
+	case c.Op == "TransactWriteItems":
 		return cancelTransaction(c, detail)
-	case c.op == "BatchGetItem":
-		return leaveKey(c, detail, forward)
-	case strings.HasSuffix(c.op, "Batch"):
+	case c.Op == "BatchGetItem", c.Op == "BatchWriteItem":
+		return leaveOne(c, detail, forward)
+	case strings.HasSuffix(c.Op, "Batch"):
 		return failEntry(c, detail, forward)
-	case c.toSQS():
-		return awsError(http.StatusBadRequest, "RequestThrottled")
+	case c.Service == "sqs":
+		return awstest.Error(http.StatusBadRequest, "RequestThrottled")
 	default:
-		return awsError(http.StatusBadRequest, "ThrottlingException")
+		return awstest.Error(http.StatusBadRequest, "ThrottlingException")
 	}
-}
-
-func awsError(status int, code string) reply {
-	return reply{status, fmt.Appendf(nil, `{"__type":%q,"message":"injected"}`, code)}
 }
 
 func cancelTransaction(c call, detail int) reply {
-	reasons := slices.Repeat([]string{`{"Code":"None"}`}, int(gjson.GetBytes(c.body, "TransactItems.#").Int()))
-	reasons[detail/2%len(reasons)] = []string{`{"Code":"TransactionConflict"}`, `{"Code":"ThrottlingError"}`}[detail%2]
-	r := awsError(http.StatusBadRequest, "TransactionCanceledException")
-	r.body = withField(r.body, "CancellationReasons", "["+strings.Join(reasons, ",")+"]")
-	return r
+	reasons := slices.Repeat([]string{"None"}, int(gjson.GetBytes(c.Body, "TransactItems.#").Int()))
+	reasons[detail/2%len(reasons)] = []string{"TransactionConflict", "ThrottlingError"}[detail%2]
+	return awstest.Canceled(reasons...)
 }
 
-// leaveKey reports one key as unprocessed. DynamoDB throws instead when it has processed none.
-func leaveKey(c call, detail int, forward func(call) reply) reply {
-	left, rest := takeOne(gjson.GetBytes(c.body, "RequestItems.*.Keys"), detail)
-	if rest == "[]" {
-		return awsError(http.StatusBadRequest, "ThrottlingException")
+// leaveOne reports one entry of a DynamoDB batch as unprocessed. DynamoDB throws instead when it has processed none.
+func leaveOne(c call, detail int, forward func(call) reply) reply {
+	path, layout, field := "RequestItems.*", `{%q:%s}`, "UnprocessedItems"
+	if c.Op == "BatchGetItem" {
+		path, layout, field = "RequestItems.*.Keys", `{%q:{"ConsistentRead":true,"Keys":%s}}`, "UnprocessedKeys"
 	}
-	table := gjson.GetBytes(c.body, "RequestItems.@keys.0").Str
-	keys := func(list string) string { return fmt.Sprintf(`{%q:{"ConsistentRead":true,"Keys":%s}}`, table, list) }
-	c.body = withField(c.body, "RequestItems", keys(rest))
+	left, rest := takeOne(gjson.GetBytes(c.Body, path), detail)
+	if rest == "[]" {
+		return awstest.Error(http.StatusBadRequest, "ThrottlingException")
+	}
+	table := gjson.GetBytes(c.Body, "RequestItems.@keys.0").Str
+	c.Body = withField(c.Body, "RequestItems", fmt.Sprintf(layout, table, rest))
 	r := forward(c)
-	r.body = withField(r.body, "UnprocessedKeys", keys("["+left.Raw+"]"))
+	r.Body = withField(r.Body, field, fmt.Sprintf(layout, table, "["+left.Raw+"]"))
 	return r
 }
 
 // failEntry fails one entry of an SQS batch inside a successful reply.
 func failEntry(c call, detail int, forward func(call) reply) reply {
-	entry, rest := takeOne(gjson.GetBytes(c.body, "Entries"), detail)
-	r := reply{http.StatusOK, []byte(`{"Successful":[]}`)}
+	entry, rest := takeOne(gjson.GetBytes(c.Body, "Entries"), detail)
+	r := reply{Status: http.StatusOK, Body: []byte(`{"Successful":[]}`)}
 	if rest != "[]" {
-		c.body = withField(c.body, "Entries", rest)
+		c.Body = withField(c.Body, "Entries", rest)
 		r = forward(c)
 	}
 	failed := []string{fmt.Sprintf(`{"Id":%s,"Code":"InternalError","SenderFault":false}`, entry.Get("Id").Raw)}
-	for _, other := range gjson.GetBytes(r.body, "Failed").Array() {
+	for _, other := range gjson.GetBytes(r.Body, "Failed").Array() {
 		failed = append(failed, other.Raw)
 	}
-	r.body = withField(r.body, "Failed", "["+strings.Join(failed, ",")+"]")
+	r.Body = withField(r.Body, "Failed", "["+strings.Join(failed, ",")+"]")
 	return r
 }
 

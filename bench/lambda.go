@@ -4,24 +4,18 @@ import (
 	"archive/zip"
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"time"
 
 	"github.com/aws/aws-lambda-go/events"
-	"github.com/tidwall/gjson"
 
 	"github.com/hookonce/hookonce/internal/queue"
-	"github.com/hookonce/hookonce/internal/stripesig"
+	"github.com/hookonce/hookonce/internal/testkit/lambdatest"
 )
 
 const coldStarts = 5
@@ -49,13 +43,13 @@ func (h *harness) lambda(ctx context.Context) error {
 		}
 		starts := make([]figures, coldStarts)
 		for i := range starts {
-			t, err := h.newTrial(ctx, s, nil)
+			t, err := h.newTrial(ctx, s, booking)
 			if err != nil {
 				return nil, err
 			}
-			payments := shop{random: seeded(h.seed)}.payments(1)
-			if starts[i], err = coldStart(ctx, t, payments[0].body); err == nil {
-				err = stripeDoor{}.verify(ctx, t, payments)
+			payments := buyers{random: seeded(h.seed)}.payments(1)
+			if starts[i], err = coldStart(ctx, t, payments[0]); err == nil {
+				err = t.verify(ctx, payments)
 			}
 			if t.close(); err != nil {
 				return nil, err
@@ -99,17 +93,17 @@ func measurePackage(folder string, measured figures) error {
 	return err
 }
 
-func coldStartPeer(ctx context.Context, t *trial, event []byte) (figures, error) {
+func coldStartPeer(ctx context.Context, t *trial, p payment) (figures, error) {
 	began := time.Now()
 	if err := t.start(ctx, 1); err != nil {
 		return nil, err
 	}
 	ready := time.Now()
-	if err := (stripeDoor{}).deliverer(t)(ctx, event); err != nil {
+	if err := t.doors[0](p)(ctx); err != nil {
 		return nil, err
 	}
 	acked := time.Since(ready)
-	if _, err := t.finish(ctx, 1, &t.proxy.booked); err != nil {
+	if _, err := t.finish(ctx, 1); err != nil {
 		return nil, err
 	}
 	_, peak, err := t.footprint()
@@ -117,12 +111,11 @@ func coldStartPeer(ctx context.Context, t *trial, event []byte) (figures, error)
 }
 
 // coldStartLambda passes one event through a new door and a new worker.
-func coldStartLambda(ctx context.Context, t *trial, event []byte) (figures, error) {
-	request := events.LambdaFunctionURLRequest{
-		RawPath: "/stripe", Body: string(event), Headers: map[string]string{"stripe-signature": stripesig.Sign(event, time.Now(), stripeSecret)},
-	}
-	request.RequestContext.HTTP.Method = http.MethodPost
-	door, err := invokeCold(ctx, t, request)
+func coldStartLambda(ctx context.Context, t *trial, p payment) (figures, error) {
+	door, err := invokeCold(ctx, t, func(runtime *lambdatest.Runtime) error {
+		_, err := runtime.Post(ctx, "/stripe", signAsStripe(p.body), p.body, false)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -131,14 +124,15 @@ func coldStartLambda(ctx context.Context, t *trial, event []byte) (figures, erro
 		return nil, err
 	}
 	messages, err := q.Receive(ctx, 0, time.Minute)
-	if err != nil || len(messages) != 1 || gjson.GetBytes(door.answer, "statusCode").Int() != http.StatusOK {
-		return nil, errors.Join(fmt.Errorf("the door queued %d messages and answered %s", len(messages), door.answer), err)
+	if err != nil || len(messages) != 1 {
+		return nil, errors.Join(fmt.Errorf("the door queued %d messages", len(messages)), err)
 	}
-	m := messages[0]
-	worker, err := invokeCold(ctx, t, events.SQSEvent{Records: []events.SQSMessage{{
-		MessageId: m.ID, ReceiptHandle: m.Receipt, Body: m.Body,
-		EventSource: "aws:sqs", EventSourceARN: "arn:aws:sqs:us-east-1:000000000000:" + q.Name,
-	}}})
+	worker, err := invokeCold(ctx, t, func(runtime *lambdatest.Runtime) error {
+		return runtime.Invoke(ctx, events.SQSEvent{Records: []events.SQSMessage{{
+			MessageId: messages[0].ID, ReceiptHandle: messages[0].Receipt, Body: messages[0].Body,
+			EventSource: "aws:sqs", EventSourceARN: "arn:aws:sqs:us-east-1:000000000000:" + q.Name,
+		}}}, nil)
+	})
 	return figures{
 		startUp: milliseconds(door.ready), firstAck: milliseconds(door.took), firstBatch: milliseconds(worker.took),
 		peakMemory: max(door.peakMiB, worker.peakMiB),
@@ -147,39 +141,15 @@ func coldStartLambda(ctx context.Context, t *trial, event []byte) (figures, erro
 
 type invocation struct {
 	ready, took time.Duration
-	answer      []byte
 	peakMiB     float64
 }
 
-// invokeCold starts a process under a stand-in for Lambda's runtime API, and gives it one invocation.
-func invokeCold(ctx context.Context, t *trial, payload any) (invocation, error) {
-	body, err := json.Marshal(payload)
-	if err != nil {
-		return invocation{}, err
-	}
-	work, asked, answers := make(chan []byte, 1), make(chan time.Time, 1), make(chan []byte, 1)
-	work <- body
-	api := http.NewServeMux()
-	api.HandleFunc("GET /2018-06-01/runtime/invocation/next", func(w http.ResponseWriter, r *http.Request) {
-		select {
-		case body := <-work:
-			asked <- time.Now()
-			w.Header().Set("Lambda-Runtime-Aws-Request-Id", "1")
-			w.Header().Set("Lambda-Runtime-Deadline-Ms", strconv.FormatInt(time.Now().Add(90*time.Second).UnixMilli(), 10))
-			_, _ = w.Write(body)
-		case <-r.Context().Done():
-		}
-	})
-	api.HandleFunc("POST /2018-06-01/runtime/invocation/1/", func(w http.ResponseWriter, r *http.Request) {
-		answer, _ := io.ReadAll(r.Body)
-		answers <- answer
-		w.WriteHeader(http.StatusAccepted)
-	})
-	runtime := httptest.NewServer(api)
+// invokeCold starts a process under a stand-in for Lambda's runtime, and times its first invocation.
+func invokeCold(ctx context.Context, t *trial, invoke func(*lambdatest.Runtime) error) (invocation, error) {
+	runtime := lambdatest.New(90 * time.Second)
 	defer runtime.Close()
-
 	cmd := t.connect(t.stack.(*hookonce).command())
-	cmd.Env = append(cmd.Env, "AWS_LAMBDA_RUNTIME_API="+runtime.Listener.Addr().String())
+	cmd.Env = append(cmd.Env, runtime.Env())
 	began := time.Now()
 	p, err := startProcess(cmd, t.log)
 	if err != nil {
@@ -187,13 +157,17 @@ func invokeCold(ctx context.Context, t *trial, payload any) (invocation, error) 
 	}
 	defer p.kill()
 	select {
-	case answer := <-answers:
-		answered, ready := time.Now(), <-asked
-		peak, err := p.peakMiB()
-		return invocation{ready.Sub(began), answered.Sub(ready), answer, peak}, err
+	case <-runtime.Ready():
 	case <-p.exited:
-		return invocation{}, errors.New("the function exited before it answered")
+		return invocation{}, errors.New("the function exited at start-up")
 	case <-ctx.Done():
 		return invocation{}, ctx.Err()
 	}
+	ready := time.Now()
+	if err := invoke(runtime); err != nil {
+		return invocation{}, err
+	}
+	took := time.Since(ready)
+	peak, err := p.peakMiB()
+	return invocation{ready.Sub(began), took, peak}, err
 }

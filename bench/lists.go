@@ -31,9 +31,9 @@ func listFigures(line string) (calls, items, cpu figure) {
 // lists judges by calls and items, because the emulator's own time for a query grows with the table.
 func (h *harness) lists(ctx context.Context) error {
 	on := func(events int) side {
-		return h.withSinks(ctx, fmt.Sprint(events, " events"), workload{events: events, inspect: runLists}, false)
+		return h.ours(ctx, fmt.Sprint(events, " events"), workload{setup: withOrders, events: events, inspect: runLists})
 	}
-	small := max(h.events/4, 500)
+	small := max(h.events/2, 500)
 	columns, err := h.compare(on(small), on(10*small))
 	if err != nil {
 		return err
@@ -54,19 +54,14 @@ func (h *harness) lists(ctx context.Context) error {
 
 func runLists(ctx context.Context, t *trial, measured figures) error {
 	s := t.stack.(*hookonce)
-	var orders string
-	for _, entry := range s.env {
-		if route, ok := strings.CutPrefix(entry, "HOOKONCE_ROUTES="); ok {
-			_, orders, _ = strings.Cut(route, "=")
-		}
-	}
+	_, orders, _ := strings.Cut(t.settings["HOOKONCE_ROUTES"], "=")
 	for _, c := range listCommands {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		cmd := t.connect(s.command(strings.Fields(strings.Replace(c.line, "ORDERS", orders, 1) + " --json")...))
 		cmd.Stderr = t.log
-		before := len(t.proxy.history())
+		before := len(t.cloud.history())
 		out, err := cmd.Output()
 		if err != nil {
 			return fmt.Errorf("hookonce %s: %w", c.line, err)
@@ -74,7 +69,7 @@ func runLists(ctx context.Context, t *trial, measured figures) error {
 		if lines := bytes.Count(out, []byte("\n")); lines != c.lines {
 			return fmt.Errorf("hookonce %s printed %d lines instead of %d", c.line, lines, c.lines)
 		}
-		used := measure(t.proxy.history()[before:], 0)
+		used := measure(t.cloud.history()[before:], 0)
 		calls, items, cpu := listFigures(c.line)
 		measured[calls], measured[items] = float64(used.total()), float64(used.itemsRead)
 		measured[cpu] = milliseconds(cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime())

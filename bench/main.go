@@ -8,6 +8,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -15,6 +16,7 @@ import (
 	"os/signal"
 	"runtime/debug"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -23,37 +25,36 @@ import (
 type harness struct {
 	report
 
-	binary, logs             string
-	env                      []string
-	alone                    bool
-	rounds, events, payments int
-	seed                     uint64
+	binary, logs                       string
+	env                                []string
+	alone                              bool
+	rounds, events, payments, parallel int
+	seed                               uint64
+
+	// trials numbers the log files.
+	trials atomic.Int64
 }
 
+// scenario is chosen by its name or its group's.
 type scenario struct {
-	name, about string
-	run         func(*harness, context.Context) error
+	group, name, about string
+	run                func(*harness, context.Context) error
 }
 
 var scenarios = slices.Concat([]scenario{
-	{"headline", "payment events with default settings", (*harness).headline},
-	{"chaos", "kills, pauses and failing AWS calls", (*harness).chaos},
-}, wide)
-
-var wide = []scenario{
-	{"effects", "with email and a route on", (*harness).effects},
-	{"credits", "payments that buy credits", (*harness).credits},
-	{"sns", "signed messages at the SNS door", (*harness).sns},
-	{"inbox", "messages sent straight to the inbox queue", (*harness).inbox},
-	{"100kb", "events of 100 KB", largeEvents(100_000, 10)},
-	{"900kb", "events of 900 KB", largeEvents(900_000, 40)},
-	{"lambda", "the Lambda package's size and start-up", (*harness).lambda},
-	{"lists", "each list command on a table ten times as large", (*harness).lists},
-	{"scale", "ten times the events", (*harness).scale},
-	{"backlog", "100,000 effects for one dead target", (*harness).backlog},
-	{"hot", "400 payments for one customer", (*harness).hot},
-	{"overload", "too many, slow and oversized requests", (*harness).overload},
-}
+	{"", "headline", "a record, an order and an email for each payment", (*harness).headline},
+	{"wide", "booking", "the record alone", (*harness).booking},
+	{"wide", "credits", "payments that buy credits", (*harness).credits},
+	{"wide", "doors", "each way in", (*harness).waysIn},
+	{"wide", "100kb", "events of 100 KB", largeEvents(100_000, 5)},
+	{"wide", "900kb", "events of 900 KB", largeEvents(900_000, 20)},
+	{"wide", "lambda", "the Lambda package's size and start-up", (*harness).lambda},
+	{"wide", "lists", "each list command on a table ten times as large", (*harness).lists},
+	{"wide", "scale", "ten times the events", (*harness).scale},
+	{"wide", "backlog", "100,000 effects for one dead target", (*harness).backlog},
+	{"wide", "hot", "400 payments for one customer", (*harness).hot},
+	{"wide", "overload", "too many, slow and oversized requests", (*harness).overload},
+}, chaosScenarios())
 
 // scenarioLimit ends a round that hangs.
 const scenarioLimit = 15 * time.Minute
@@ -68,8 +69,9 @@ func main() {
 	flag.StringVar(&h.logs, "logs", ".tools/work/bench", "the `folder` for the processes' logs")
 	flag.BoolVar(&h.alone, "alone", false, "leave out the peer")
 	flag.IntVar(&h.rounds, "rounds", 1, "repeat each comparison, alternating its sides, and report medians")
-	flag.IntVar(&h.events, "events", 4000, "distinct events in the headline; other scenarios scale with it")
-	flag.IntVar(&h.payments, "payments", 2000, "payments in chaos")
+	flag.IntVar(&h.events, "events", 2000, "distinct events in the headline; other scenarios scale with it")
+	flag.IntVar(&h.payments, "payments", 100_000, "payments in all of chaos; each of its scenarios takes a share")
+	flag.IntVar(&h.parallel, "parallel", 3, "rounds of chaos that run at once")
 	flag.Uint64Var(&h.seed, "seed", 1, "seeds the payments, their order, the faults and the kills")
 	flag.Func("env", "add `NAME=VALUE` to hookonce's environment; may be repeated", func(entry string) error {
 		h.env = append(h.env, entry)
@@ -79,8 +81,8 @@ func main() {
 	flag.Parse()
 
 	chosen, err := choose(flag.Args())
-	if err == nil && (h.rounds < 1 || h.events < 100 || h.payments < 100) {
-		err = fmt.Errorf("-rounds must be 1 or more, and -events and -payments 100 or more")
+	if err == nil && (h.rounds < 1 || h.parallel < 1 || h.events < 100 || h.payments < 100) {
+		err = errors.New("-rounds and -parallel must be 1 or more, and -events and -payments 100 or more")
 	}
 	if err == nil {
 		err = h.run(chosen)
@@ -98,27 +100,24 @@ func main() {
 }
 
 func printHelp() {
-	fmt.Fprint(os.Stderr, "Usage: bench [flags] SCENARIO...\n\nScenarios:\n")
+	fmt.Fprint(os.Stderr, "Usage: bench [flags] SCENARIO-OR-GROUP...\n\nGroups and scenarios:\n")
 	for _, s := range scenarios {
-		fmt.Fprintf(os.Stderr, "  %-10s %s\n", s.name, s.about)
+		fmt.Fprintf(os.Stderr, "  %-6s %-15s %s\n", s.group, s.name, s.about)
 	}
-	fmt.Fprintf(os.Stderr, "  %-10s %s\n\nFlags:\n", "wide", "all but headline and chaos")
+	fmt.Fprint(os.Stderr, "\nFlags:\n")
 	flag.PrintDefaults()
 }
 
 func choose(names []string) (chosen []scenario, err error) {
 	for _, name := range names {
-		switch i := slices.IndexFunc(scenarios, func(s scenario) bool { return s.name == name }); {
-		case name == "wide":
-			chosen = append(chosen, wide...)
-		case i < 0:
+		named := slices.DeleteFunc(slices.Clone(scenarios), func(s scenario) bool { return s.name != name && s.group != name })
+		if len(named) == 0 {
 			return nil, fmt.Errorf("no scenario is called %q; -help lists them", name)
-		default:
-			chosen = append(chosen, scenarios[i])
 		}
+		chosen = append(chosen, named...)
 	}
 	if len(chosen) == 0 {
-		return nil, fmt.Errorf("name a scenario; -help lists them")
+		return nil, errors.New("name a scenario; -help lists them")
 	}
 	return chosen, nil
 }
@@ -132,14 +131,19 @@ func (h *harness) run(chosen []scenario) error {
 	if err := h.describeMachine(ctx); err != nil {
 		return err
 	}
+	var failures []error
 	for _, s := range chosen {
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
 		log.Println("scenario", s.name)
 		ctx, cancel := context.WithTimeout(ctx, scenarioLimit*time.Duration(h.rounds))
 		err := s.run(h, ctx)
 		cancel()
 		if err != nil {
-			return fmt.Errorf("%s: %w (the logs are in %s)", s.name, err, h.logs)
+			failures = append(failures, fmt.Errorf("%s: %w (the logs are in %s)", s.name, err, h.logs))
+			log.Println(failures[len(failures)-1])
 		}
 	}
-	return nil
+	return errors.Join(failures...)
 }

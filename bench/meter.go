@@ -1,7 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"encoding/base64"
+	"maps"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -35,11 +39,11 @@ func (u usage) dollarsPerMillion(events int) float64 {
 // sqsRequests counts each 64 KiB of messages in a call as one request.
 func sqsRequests(c call, r reply) int {
 	const chunk = 64 << 10
-	if len(c.body)+len(r.body) <= chunk {
+	if len(c.Body)+len(r.Body) <= chunk {
 		return 1
 	}
-	size := len(gjson.GetBytes(c.body, "MessageBody").Str)
-	for _, bodies := range []gjson.Result{gjson.GetBytes(c.body, "Entries.#.MessageBody"), gjson.GetBytes(r.body, "Messages.#.Body")} {
+	size := len(gjson.GetBytes(c.Body, "MessageBody").Str)
+	for _, bodies := range []gjson.Result{gjson.GetBytes(c.Body, "Entries.#.MessageBody"), gjson.GetBytes(r.Body, "Messages.#.Body")} {
 		for _, body := range bodies.Array() {
 			size += len(body.Str)
 		}
@@ -50,23 +54,20 @@ func sqsRequests(c call, r reply) int {
 // units rounds up, to one at the least.
 func units(size, unit int) float64 { return float64(max((size+unit-1)/unit, 1)) }
 
-// meter applies DynamoDB's billing rules. A write costs a unit for each KiB of the larger of the old
-// and the new item, even if its condition fails. A transaction costs double, for its condition checks
-// too, even if it is canceled. An index is written only when an item's key in it changes.
+// meter applies DynamoDB's billing rules. A write costs a unit for each KiB of the larger of the old and the new
+// item, even if its condition fails. A transaction costs double, for its condition checks too, even if it is canceled.
+// A batch costs what its writes would cost alone.
 type meter struct {
 	usage
-	items map[string]storedItem
+	// items holds each item's attributes, by table and key.
+	items map[string]item
 }
 
-type storedItem struct {
-	size int
-	// indexKeys are the item's keys in hookonce's indexes, which hold nothing else.
-	indexKeys [2]string
-}
+type item map[string]gjson.Result
 
 // measure returns the usage of history[from:]. The earlier calls tell it what the tables hold.
 func measure(history []pastCall, from int) usage {
-	m := meter{usage: usage{calls: map[string]int{}}, items: map[string]storedItem{}}
+	m := meter{usage: usage{calls: map[string]int{}}, items: map[string]item{}}
 	for _, c := range history[:from] {
 		m.add(c)
 	}
@@ -82,11 +83,21 @@ func (m *meter) add(c pastCall) {
 	m.sqsRequests += float64(c.sqsRequests)
 	request := gjson.ParseBytes(c.request)
 	switch c.op {
-	case "PutItem", "UpdateItem":
-		m.write(request, 1, c.reply.ok())
+	case "PutItem", "UpdateItem", "DeleteItem":
+		m.write(strings.TrimSuffix(c.op, "Item"), request.Get("TableName").Str, request, 1, c.reply.OK())
 	case "TransactWriteItems":
-		for _, action := range request.Get("TransactItems.#.*").Array() {
-			m.write(action, 2, c.reply.ok())
+		for _, entry := range request.Get("TransactItems").Array() {
+			for kind, action := range entry.Map() {
+				m.write(kind, action.Get("TableName").Str, action, 2, c.reply.OK())
+			}
+		}
+	case "BatchWriteItem":
+		for table, entries := range request.Get("RequestItems").Map() {
+			for _, entry := range entries.Array() {
+				for kind, action := range entry.Map() {
+					m.write(strings.TrimSuffix(kind, "Request"), table, action, 1, c.reply.OK())
+				}
+			}
 		}
 	case "GetItem":
 		m.get(request.Get("TableName").Str, request.Get("Key"), request)
@@ -98,24 +109,25 @@ func (m *meter) add(c pastCall) {
 		}
 	case "Query", "Scan":
 		size := 0
-		for _, item := range gjson.GetBytes(c.reply.body, "Items").Array() {
+		for _, found := range gjson.GetBytes(c.reply.Body, "Items").Array() {
 			m.itemsRead++
+			it := item(found.Map())
 			if request.Get("IndexName").Exists() {
-				item = item.Get("{pk,lk,ls}") // kumo returns whole items where the index has only keys
+				it = it.only("pk", "lk", "ls") // kumo returns whole items where the index has only keys
 			}
-			size += itemSize(item)
+			size += it.size()
 		}
 		m.read(size, request)
 	}
 }
 
-func itemName(table string, item gjson.Result) string {
-	return table + "/" + item.Get(keyAttribute(table)+".S").Str
+func itemName(table string, key gjson.Result) string {
+	return table + "/" + key.Get(keyAttribute(table)+".S").Str
 }
 
 func (m *meter) get(table string, key, options gjson.Result) {
 	m.itemsRead++
-	m.read(m.items[itemName(table, key)].size, options)
+	m.read(m.items[itemName(table, key)].size(), options)
 }
 
 func (m *meter) read(size int, options gjson.Result) {
@@ -126,36 +138,71 @@ func (m *meter) read(size int, options gjson.Result) {
 	}
 }
 
-// write prices a put, an update or a condition check. An update is taken to add its values to the item.
-func (m *meter) write(action gjson.Result, factor float64, applied bool) {
-	item := action.Get("Item")
-	name := itemName(action.Get("TableName").Str, action.Get("[Item,Key].0"))
+// write prices a put, an update, a delete or a condition check.
+func (m *meter) write(kind, table string, action gjson.Result, factor float64, applied bool) {
+	name := itemName(table, action.Get("[Item,Key].0"))
 	old := m.items[name]
 	next := old
-	if item.Exists() {
-		next = storedItem{itemSize(item), [2]string{item.Get("lk.S").Str + item.Get("ls.S").Str, item.Get("tk.S").Str + item.Get("ts.S").Str}}
-	} else if action.Get("UpdateExpression").Exists() {
-		next.size += itemSize(action.Get("ExpressionAttributeValues"))
+	switch kind {
+	case "Put":
+		next = action.Get("Item").Map()
+	case "Update":
+		next = old.updated(action)
+	case "Delete":
+		next = nil
 	}
-	m.writeUnits += factor * units(max(old.size, next.size), 1<<10)
-	if !applied {
-		return
+	m.writeUnits += factor * units(max(old.size(), next.size()), 1<<10)
+	if applied {
+		m.writeUnits += indexUnits(old, next, "lk", "ls") + indexUnits(old, next, "tk", "ts")
+		m.items[name] = next
 	}
-	for i, before := range old.indexKeys {
-		switch after := next.indexKeys[i]; {
-		case before == after:
-		case before == "" || after == "":
-			m.writeUnits++
-		default:
-			m.writeUnits += 2 // a removal and an insertion
-		}
-	}
-	m.items[name] = next
 }
 
-func itemSize(item gjson.Result) (size int) {
-	for name, value := range item.ForEach {
-		size += len(name.Str) + valueSize(value)
+// indexUnits prices a write to an index that holds only keys. It holds the items that have both of its keys,
+// and a change of either is a removal and an insertion. A transaction does not double these.
+func indexUnits(old, next item, partition, sort string) (total float64) {
+	if old[partition].Raw == next[partition].Raw && old[sort].Raw == next[sort].Raw {
+		return 0
+	}
+	for _, it := range []item{old, next} {
+		if it[partition].Exists() && it[sort].Exists() {
+			total += units(it.only("pk", partition, sort).size(), 1<<10)
+		}
+	}
+	return total
+}
+
+var (
+	updateClause = regexp.MustCompile(`\b(SET|REMOVE|ADD|DELETE) `)
+	// updateAction finds an attribute, and the last value that its action names.
+	updateAction = regexp.MustCompile(`([#\w]+)(?:[^,(]*(?:\([^)]*)?(:\w+)\)?)?`)
+)
+
+// updated applies an update expression. An attribute that is added to is taken to be as large as the amount added.
+func (it item) updated(action gjson.Result) item {
+	next := item{}
+	maps.Copy(next, it)
+	maps.Copy(next, action.Get("Key").Map())
+	names, values := action.Get("ExpressionAttributeNames").Map(), action.Get("ExpressionAttributeValues").Map()
+	for _, match := range updateAction.FindAllStringSubmatch(updateClause.ReplaceAllString(action.Get("UpdateExpression").Str, ","), -1) {
+		if name := cmp.Or(names[match[1]].Str, match[1]); match[2] == "" {
+			delete(next, name)
+		} else {
+			next[name] = values[match[2]]
+		}
+	}
+	return next
+}
+
+func (it item) only(names ...string) item {
+	kept := maps.Clone(it)
+	maps.DeleteFunc(kept, func(name string, _ gjson.Result) bool { return !slices.Contains(names, name) })
+	return kept
+}
+
+func (it item) size() (size int) {
+	for name, value := range it {
+		size += len(name) + valueSize(value)
 	}
 	return size
 }
@@ -170,7 +217,7 @@ func valueSize(value gjson.Result) (size int) {
 		case "N":
 			size = 1 + (len(strings.Trim(content.Str, "-0."))+1)/2
 		case "M":
-			size = 3 + len(content.Map()) + itemSize(content)
+			size = 3 + len(content.Map()) + item(content.Map()).size()
 		case "L":
 			size = 3
 			for _, element := range content.Array() {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/hookonce/hookonce/internal/backoff"
-	"github.com/hookonce/hookonce/internal/table"
 )
 
 // monkey kills and pauses a trial's processes, and restarts those that have ended.
@@ -81,8 +80,8 @@ func (m *monkey) restart(i int) error {
 func (m *monkey) settled(ctx context.Context) (bool, error) {
 	waiting, hidden, err := m.depth(ctx)
 	pending := 0
-	if s, ok := m.stack.(*hookonce); ok && err == nil && waiting+hidden == 0 {
-		pending, err = s.table.CountEffects(ctx, table.Pending)
+	if err == nil && waiting+hidden == 0 {
+		pending, err = m.stack.pending(ctx)
 	}
 	return waiting+hidden+pending == 0, errors.Join(err, m.reviveCrashed())
 }

@@ -73,7 +73,7 @@ func (h *harness) overload(ctx context.Context) error {
 }
 
 func (h *harness) withstand(ctx context.Context, s stack, w wave) (measured figures, err error) {
-	t, err := h.newTrial(ctx, s, nil)
+	t, err := h.newTrial(ctx, s, setup{})
 	if err != nil {
 		return nil, err
 	}
@@ -81,12 +81,12 @@ func (h *harness) withstand(ctx context.Context, s stack, w wave) (measured figu
 	if err := t.start(ctx, 1); err != nil {
 		return nil, err
 	}
-	t.proxy.stall.Store(int64(w.stall))
-	request := rawRequest(shop{random: seeded(h.seed), size: w.size}.payments(1)[0].body, w.chunked)
+	t.cloud.stall.Store(int64(w.stall))
+	request := rawRequest(buyers{random: seeded(h.seed), size: w.size}.payments(1)[0].body, w.chunked)
 	if w.unfinished {
 		request = request[:len(request)-100]
 	}
-	good := rawRequest(shop{random: seeded(h.seed)}.payments(1)[0].body, false)
+	good := rawRequest(buyers{random: seeded(h.seed)}.payments(1)[0].body, false)
 
 	var peaks []float64
 	for _, n := range []int{w.n / 2, w.n} {

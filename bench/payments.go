@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"fmt"
+	"iter"
 	"math/rand/v2"
 	"regexp"
 	"slices"
@@ -26,8 +27,8 @@ type payment struct {
 	body                []byte
 }
 
-// shop makes payments. The zero value of each option gives the headline's.
-type shop struct {
+// buyers make payments. With the zero value of each option, every payment has a customer of its own and buys no credits.
+type buyers struct {
 	random *rand.Rand
 	// perCustomer payments in a row share a customer.
 	perCustomer int
@@ -39,7 +40,7 @@ type shop struct {
 
 func seeded(seed uint64) *rand.Rand { return rand.New(rand.NewPCG(seed, 0)) } //nolint:gosec // runs must be repeatable
 
-func (s shop) id(prefix string) string {
+func (s buyers) id(prefix string) string {
 	const alphabet = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 	id := make([]byte, idLength)
 	for i := range id {
@@ -65,7 +66,7 @@ var eventFormat = sync.OnceValue(func() string {
 	return string(format)
 })
 
-func (s shop) payments(n int) []payment {
+func (s buyers) payments(n int) []payment {
 	payments := make([]payment, n)
 	var customer string
 	for i := range payments {
@@ -97,7 +98,7 @@ const lineItemFormat = `
             "unit_of_measure": "each"
           },`
 
-func (s shop) lineItems() string {
+func (s buyers) lineItems() string {
 	if s.size == 0 {
 		return ""
 	}
@@ -108,41 +109,29 @@ func (s shop) lineItems() string {
 	return strings.TrimSuffix(string(items), ",") + "\n        ],\n        "
 }
 
-// deliveries returns the payments' events in shuffled order, with repeats added to make up the total.
-func (s shop) deliveries(payments []payment, total int) [][]byte {
-	bodies := make([][]byte, total)
-	for i := range bodies {
-		bodies[i] = payments[i%len(payments)].body
-	}
-	s.random.Shuffle(total, func(i, j int) { bodies[i], bodies[j] = bodies[j], bodies[i] })
-	return bodies
-}
-
-// books is what a stack has recorded: the amount of each payment and the balance of each customer.
-type books struct{ amounts, balances map[string]int64 }
-
-func newBooks() books { return books{map[string]int64{}, map[string]int64{}} }
-
-// errorsAgainst counts the records and balances that are missing, wrong, or not called for by the payments.
-func (b books) errorsAgainst(payments []payment) (records, balances int) {
-	want := newBooks()
-	for _, p := range payments {
-		want.amounts[p.id] = paymentAmount
-		want.balances[p.customer] += p.credits
-	}
-	return differences(want.amounts, b.amounts), differences(want.balances, b.balances)
-}
-
-func differences(want, got map[string]int64) (n int) {
-	for key, value := range want {
-		if got[key] != value {
-			n++
+// paymentsIn yields the ID of each payment that the text names.
+func paymentsIn(text []byte) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for {
+			_, after, found := bytes.Cut(text, []byte(paymentPrefix))
+			if !found || len(after) < idLength || !yield(paymentPrefix+string(after[:idLength])) {
+				return
+			}
+			text = after[idLength:]
 		}
 	}
-	for key := range got {
-		if _, wanted := want[key]; !wanted {
-			n++
-		}
+}
+
+func hundredCredits(int) int64 { return 100 }
+
+// creditBase lets a balance tell how often each payment was credited: a customer's payments buy
+// 1, 100, 10,000… credits, so each is one digit of the balance in base 100.
+const creditBase = 100
+
+func digitCredits(n int) int64 {
+	credits := int64(1)
+	for range n {
+		credits *= creditBase
 	}
-	return n
+	return credits
 }

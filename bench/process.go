@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -21,6 +22,8 @@ type process struct {
 	*os.Process
 	exited chan struct{}
 }
+
+var harnessProcess = &process{Process: &os.Process{Pid: os.Getpid()}}
 
 func startProcess(cmd *exec.Cmd, log io.Writer) (*process, error) {
 	cmd.Stdout, cmd.Stderr = log, log
@@ -60,7 +63,7 @@ func (p *process) kill() {
 	<-p.exited
 }
 
-// stop gives the process time to drain, or to write a profile.
+// stop gives the process time to drain.
 func (p *process) stop() {
 	_ = p.Signal(syscall.SIGCONT)
 	_ = p.Signal(syscall.SIGTERM)
@@ -111,16 +114,19 @@ func procMiB(file, name string) (float64, error) {
 	return kiB / 1024, err
 }
 
-func listen(ctx context.Context) (net.Listener, error) {
-	return new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
-}
+// lastPort stays below the ports that the system hands out, so that nothing takes a killed process's port before its restart.
+var lastPort atomic.Int64
 
-func freeAddress(ctx context.Context) (string, error) {
-	listener, err := listen(ctx)
-	if err != nil {
-		return "", err
+func freeAddress(ctx context.Context) (address string, err error) {
+	const first, count = 20_000, 12_000
+	for range 100 {
+		address = fmt.Sprint("127.0.0.1:", first+(int64(os.Getpid())*100+lastPort.Add(1))%count)
+		var listener net.Listener
+		if listener, err = new(net.ListenConfig).Listen(ctx, "tcp", address); err == nil {
+			return address, listener.Close()
+		}
 	}
-	return listener.Addr().String(), listener.Close()
+	return "", err
 }
 
 // await polls until done reports true or fails.

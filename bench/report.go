@@ -72,7 +72,7 @@ func (r *report) table(title, method string, columns []column, rows []row) {
 	for _, c := range columns {
 		header = append(header, c.name)
 	}
-	compared := len(columns) > 1
+	compared := len(columns) == 2
 	if compared {
 		header = append(header, "Ratio")
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -23,41 +24,26 @@ const (
 
 var transport = &http.Transport{MaxIdleConnsPerHost: 2 * senders, DisableCompression: true}
 
-// post signs a body as Stripe does, and returns the status of the answer.
-func post(ctx context.Context, url string, body []byte) (int, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
-	if err != nil {
-		return 0, err
-	}
-	req.Header.Set("Content-Type", "application/json; charset=utf-8")
-	req.Header.Set(stripesig.Header, stripesig.Sign(body, time.Now(), stripeSecret))
-	resp, err := transport.RoundTrip(req)
-	if err != nil {
-		return 0, err
-	}
-	defer resp.Body.Close()
-	_, _ = io.Copy(io.Discard, resp.Body)
-	return resp.StatusCode, nil
+// delivery hands one event to a stack, and returns once the stack has taken it.
+type delivery func(context.Context) error
+
+func signAsStripe(body []byte) http.Header {
+	return http.Header{stripesig.Header: {stripesig.Sign(body, time.Now(), stripeSecret)}}
 }
 
-// deliverer hands one event to a stack, and returns once the stack has taken it.
-type deliverer func(ctx context.Context, body []byte) error
-
-// postUntilAcked tries the trial's processes in turn until one answers 200, as Stripe retries. Its
-// patience grows, so that a slow stack is not buried in repeats. It gives up at a 4xx, which no event
-// made here deserves.
-func (t *trial) postUntilAcked(path string, patience time.Duration) deliverer {
-	var turn atomic.Int64
-	return func(ctx context.Context, body []byte) error {
+// post tries the trial's processes in turn until one answers 200, as Stripe retries. Its patience grows, so that
+// a slow stack is not buried in repeats. It gives up at a 4xx, which no event made here deserves.
+func (t *trial) post(path string, body []byte, sign func([]byte) http.Header) delivery {
+	return func(ctx context.Context) error {
 		for failures := 1; ; failures++ {
-			attempt, cancel := context.WithTimeout(ctx, time.Duration(failures)*patience)
-			status, err := post(attempt, "http://"+t.addresses[int(turn.Add(1))%len(t.addresses)]+path, body)
+			attempt, cancel := context.WithTimeout(ctx, time.Duration(failures)*t.patience)
+			status, err := postOnce(attempt, "http://"+t.addresses[int(t.turn.Add(1))%len(t.addresses)]+path, sign(body), body)
 			cancel()
 			switch {
 			case status == http.StatusOK:
 				return nil
 			case status/100 == 4:
-				return fmt.Errorf("%s refused a good event with %d", t.stack, status)
+				return fmt.Errorf("%s refused a good event at %s with %d", t.stack, path, status)
 			case failures == 100:
 				return errors.Join(fmt.Errorf("%s did not ack an event in %d attempts; the last status was %d", t.stack, failures, status), err)
 			}
@@ -69,14 +55,46 @@ func (t *trial) postUntilAcked(path string, patience time.Duration) deliverer {
 	}
 }
 
-// flood delivers the bodies as fast as the stack takes them.
-func flood(ctx context.Context, deliver deliverer, bodies [][]byte) error {
+func postOnce(ctx context.Context, url string, header http.Header, body []byte) (status int, err error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
+	if err != nil {
+		return 0, err
+	}
+	req.Header = header
+	req.Header.Set("Content-Type", "application/json; charset=utf-8")
+	resp, err := transport.RoundTrip(req)
+	if err != nil {
+		return 0, err
+	}
+	defer resp.Body.Close()
+	_, _ = io.Copy(io.Discard, resp.Body)
+	return resp.StatusCode, nil
+}
+
+// deliveries returns so many deliveries of the payments' events, repeats included, in shuffled order.
+// The payments are dealt out to the trial's doors in turn.
+func (t *trial) deliveries(random *rand.Rand, payments []payment, total int) []delivery {
+	all := make([]delivery, total)
+	for i := range all {
+		nth, repeat := i%len(payments), i/len(payments)
+		if repeat == 0 || t.repeatElsewhere {
+			all[i] = t.doors[(nth+repeat)%len(t.doors)](payments[nth])
+		} else {
+			all[i] = all[nth]
+		}
+	}
+	random.Shuffle(total, func(i, j int) { all[i], all[j] = all[j], all[i] })
+	return all
+}
+
+// flood delivers as fast as the stack acks.
+func flood(ctx context.Context, deliveries []delivery) error {
 	group, ctx := errgroup.WithContext(ctx)
 	var next atomic.Int64
 	for range senders {
 		group.Go(func() error {
-			for i := next.Add(1); i <= int64(len(bodies)); i = next.Add(1) {
-				if err := deliver(ctx, bodies[i-1]); err != nil {
+			for i := next.Add(1); i <= int64(len(deliveries)); i = next.Add(1) {
+				if err := deliveries[i-1](ctx); err != nil {
 					return err
 				}
 			}
@@ -88,18 +106,18 @@ func flood(ctx context.Context, deliver deliverer, bodies [][]byte) error {
 
 // pace starts deliveries on a schedule, without waiting for earlier ones unless 128 are unanswered,
 // and returns the milliseconds that each took.
-func pace(ctx context.Context, deliver deliverer, bodies [][]byte, perSecond int) ([]float64, error) {
+func pace(ctx context.Context, deliveries []delivery, perSecond int) ([]float64, error) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(2 * senders)
-	took, start := make([]float64, len(bodies)), time.Now()
-	for i, body := range bodies {
+	took, start := make([]float64, len(deliveries)), time.Now()
+	for i, deliver := range deliveries {
 		time.Sleep(time.Until(start.Add(time.Duration(i) * time.Second / time.Duration(perSecond))))
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
 		group.Go(func() error {
 			began := time.Now()
-			err := deliver(ctx, body)
+			err := deliver(ctx)
 			took[i] = milliseconds(time.Since(began))
 			return err
 		})

@@ -1,108 +1,82 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
-	"fmt"
 	"io"
-	"log"
 	"net/http"
-	"net/http/httptest"
+	"strings"
 	"time"
-
-	"github.com/emersion/go-smtp"
-	"github.com/tidwall/gjson"
 )
 
-// sinks are the order service and the mail server that take hookonce's effects.
-type sinks struct {
-	// env are the settings that send effects here.
-	env []string
-	// emails counts messages by recipient, keys counts calls by idempotency key, and orders counts
-	// the different keys under which each payment was ordered.
-	emails, keys, orders tally
-
-	service *httptest.Server
-	mail    *smtp.Server
+// sink is a place that each payment must reach exactly once.
+type sink struct {
+	// arrived returns how many payments have reached it, and when the last did.
+	arrived func() (int, time.Time)
+	// audit adds what is doubled, missing or wrong to found.
+	audit func(ctx context.Context, payments []payment, found figures) error
 }
 
-func newSinks(ctx context.Context, withMail bool) (*sinks, error) {
-	s := &sinks{}
-	if withMail {
-		listener, err := listen(ctx)
-		if err != nil {
-			return nil, err
+func sinks(openers ...func(context.Context, *trial) (sink, error)) []func(context.Context, *trial) (sink, error) {
+	return openers
+}
+
+var (
+	booking    = setup{sinks: sinks(recordSink)}
+	withOrders = setup{sinks: sinks(recordSink, shopSink)}
+	wholeJob   = setup{sinks: sinks(recordSink, shopSink, smtpSink)}
+)
+
+// countIf adds the number of payments for which holds is true to a figure.
+func (f figures) countIf(of figure, payments []payment, holds func(payment) bool) {
+	n := 0.0
+	for _, p := range payments {
+		if holds(p) {
+			n++
 		}
-		s.mail = smtp.NewServer(smtp.BackendFunc(func(*smtp.Conn) (smtp.Session, error) { return &mailSession{emails: &s.emails}, nil }))
-		s.mail.ErrorLog = log.New(io.Discard, "", 0) // a killed client is no news
-		go func() { _ = s.mail.Serve(listener) }()
-		s.env = []string{"HOOKONCE_MAIL_URL=smtp://" + listener.Addr().String(), "HOOKONCE_MAIL_FROM=billing@example.com"}
 	}
-	s.service = httptest.NewServer(http.HandlerFunc(s.takeOrder))
-	s.env = append(s.env, "HOOKONCE_ROUTES=billing:payment.paid="+s.orderURL(),
-		"HOOKONCE_SIGNING_SECRET=whsec_"+base64.StdEncoding.EncodeToString(make([]byte, 32)))
-	return s, nil
+	f[of] += n
 }
 
-func (s *sinks) orderURL() string { return s.service.URL + "/orders" }
+const shopLatency = 20 * time.Millisecond
 
-func (s *sinks) close() {
-	s.service.Close()
-	if s.mail != nil {
-		_ = s.mail.Close()
-	}
-}
+var (
+	ordersMissing = figure{"Orders missing", "%.0f"}
+	ordersDoubled = figure{"Orders under a second key", "%.0f"}
+)
 
-func (s *sinks) takeOrder(w http.ResponseWriter, r *http.Request) {
+// guardedAPI acts once for each idempotency key, and counts for each payment how often it has acted.
+type guardedAPI struct{ keys, acts tally }
+
+// take returns the first payment that the body names.
+func (g *guardedAPI) take(r *http.Request) (payment string) {
 	body, err := io.ReadAll(r.Body)
 	if err != nil {
-		w.WriteHeader(http.StatusBadRequest)
-		return
+		panic(http.ErrAbortHandler)
 	}
-	payment := gjson.GetBytes(body, "data.id").Str
-	if s.keys.add(payment+" "+r.Header.Get("Idempotency-Key")) == 1 {
-		s.orders.add(payment)
+	for payment = range paymentsIn(body) {
+		break
 	}
-	time.Sleep(callLatency)
+	if g.keys.add(payment+" "+r.Header.Get("Idempotency-Key")) == 1 {
+		g.acts.add(payment)
+	}
+	time.Sleep(shopLatency)
+	return payment
 }
 
-// tallies are those that get one key for each payment. Nil sinks have none.
-func (s *sinks) tallies() []*tally {
-	switch {
-	case s == nil:
+// shopSink is the order service. It is sent the trial's patterns, or else each paid payment.
+func shopSink(_ context.Context, t *trial) (sink, error) {
+	var shop guardedAPI
+	url := t.serve(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { shop.take(r) })) + "/orders"
+	for pattern := range strings.FieldsSeq(cmp.Or(strings.Join(t.patterns, " "), "billing:payment.paid")) {
+		t.set("HOOKONCE_ROUTES", pattern+"="+url)
+	}
+	t.set("HOOKONCE_SIGNING_SECRET", "whsec_"+base64.StdEncoding.EncodeToString(make([]byte, 32)))
+	t.set("PEER_ORDER_URL", url)
+	return sink{arrived: shop.acts.distinct, audit: func(_ context.Context, payments []payment, found figures) error {
+		found.countIf(ordersMissing, payments, func(p payment) bool { return shop.acts.count(p.id) == 0 })
+		found.countIf(ordersDoubled, payments, func(p payment) bool { return shop.acts.count(p.id) > 1 })
 		return nil
-	case s.mail == nil:
-		return []*tally{&s.orders}
-	default:
-		return []*tally{&s.orders, &s.emails}
-	}
-}
-
-func (s *sinks) verify(payments []payment) error {
-	for _, p := range payments {
-		if orders, emails := s.orders.count(p.id), s.emails.count(p.email); orders != 1 || s.mail != nil && emails != 1 {
-			return fmt.Errorf("payment %s gave %d orders and %d emails", p.id, orders, emails)
-		}
-	}
-	return nil
-}
-
-type mailSession struct {
-	emails *tally
-	to     string
-}
-
-func (*mailSession) Mail(string, *smtp.MailOptions) error        { return nil }
-func (m *mailSession) Rcpt(to string, _ *smtp.RcptOptions) error { m.to = to; return nil }
-func (*mailSession) Reset()                                      {}
-func (*mailSession) Logout() error                               { return nil }
-
-// Data counts a message from its final dot, whether or not the client lives to read the reply.
-func (m *mailSession) Data(message io.Reader) error {
-	if _, err := io.Copy(io.Discard, message); err != nil {
-		return err
-	}
-	m.emails.add(m.to)
-	time.Sleep(callLatency)
-	return nil
+	}}, nil
 }

@@ -10,7 +10,7 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
-	"time"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/feature/dynamodb/attributevalue"
@@ -38,11 +38,26 @@ type stack interface {
 	create(ctx context.Context) (resources, error)
 	// serve returns the command of one process, with the environment that is particular to the stack.
 	serve(address string) *exec.Cmd
+	// pending counts the effects that the stack still owes.
+	pending(ctx context.Context) (int, error)
 	books(ctx context.Context) (books, error)
 }
 
-// resources are a stack's tables by name and its queues by URL. Outside senders write to the last queue.
+// resources are a stack's tables by name and its queues by URL.
 type resources struct{ tables, queues []string }
+
+func (r *resources) addQueue(ctx context.Context, name string) (url string, err error) {
+	in := &sqs.CreateQueueInput{QueueName: &name}
+	if strings.HasSuffix(name, ".fifo") {
+		in.Attributes = map[string]string{"FifoQueue": "true"}
+	}
+	out, err := directSQS.CreateQueue(ctx, in)
+	if err != nil {
+		return "", err
+	}
+	r.queues = append(r.queues, *out.QueueUrl)
+	return *out.QueueUrl, nil
+}
 
 // depth counts the messages that wait on the queues, and those that are hidden.
 func (r resources) depth(ctx context.Context) (waiting, hidden int, err error) {
@@ -75,11 +90,11 @@ type hookonce struct {
 	queues       queue.Client
 }
 
-// hookonce returns a new stack, whose settings are the defaults but for env.
-func (h *harness) hookonce(env ...string) *hookonce {
+// hookonce returns a new stack with default settings.
+func (h *harness) hookonce() *hookonce {
 	name := "bench-" + rand.Text()[:8]
 	return &hookonce{
-		binary: h.binary, name: name, env: slices.Concat([]string{"HOOKONCE_NAME=" + name}, env, h.env),
+		binary: h.binary, name: name, env: slices.Concat([]string{"HOOKONCE_NAME=" + name}, h.env),
 		table: table.New(local.AWS(), name), queues: queue.NewClient(local.AWS(), name),
 	}
 }
@@ -109,6 +124,10 @@ func (s *hookonce) command(args ...string) *exec.Cmd {
 
 func (s *hookonce) serve(address string) *exec.Cmd { return s.command("serve", "--listen", address) }
 
+func (s *hookonce) pending(ctx context.Context) (int, error) {
+	return s.table.CountEffects(ctx, table.Pending)
+}
+
 func (s *hookonce) books(ctx context.Context) (books, error) {
 	b := newBooks()
 	for _, kind := range []string{billing.KindPayment, billing.KindCredits} {
@@ -135,13 +154,7 @@ const (
 	peerRecords = "peer-records"
 )
 
-type peer struct {
-	visibility time.Duration
-	queueURL   string
-}
-
-// newPeer has hookonce's default visibility.
-func newPeer() *peer { return &peer{visibility: 30 * time.Second} }
+type peer struct{ queueURL string }
 
 func (*peer) String() string { return "peer" }
 
@@ -158,19 +171,19 @@ func (s *peer) create(ctx context.Context) (resources, error) {
 			return r, err
 		}
 	}
-	out, err := directSQS.CreateQueue(ctx, &sqs.CreateQueueInput{QueueName: aws.String("peer")})
-	if err == nil {
-		s.queueURL, r.queues = *out.QueueUrl, []string{*out.QueueUrl}
-	}
+	var err error
+	s.queueURL, err = r.addQueue(ctx, "peer")
 	return r, err
 }
 
 func (s *peer) serve(address string) *exec.Cmd {
 	_, port, _ := net.SplitHostPort(address)
 	cmd := exec.Command("node", peerFolder+"/peer.js")
-	cmd.Env = []string{"PEER_PORT=" + port, "PEER_QUEUE_URL=" + s.queueURL, fmt.Sprint("PEER_VISIBILITY=", s.visibility.Seconds())}
+	cmd.Env = []string{"PEER_PORT=" + port, "PEER_QUEUE_URL=" + s.queueURL, "PEER_VISIBILITY=30"} // hookonce's default
 	return cmd
 }
+
+func (*peer) pending(context.Context) (int, error) { return 0, nil }
 
 func (*peer) books(ctx context.Context) (books, error) {
 	b := newBooks()

@@ -3,69 +3,52 @@ package main
 import (
 	"context"
 	"fmt"
-
-	"github.com/hookonce/hookonce/internal/testkit/snstest"
+	"slices"
 )
 
 func (h *harness) headline(ctx context.Context) error {
-	w := h.plain()
-	w.paced = 500
-	columns, err := h.besidePeer(func(s stack) (figures, error) { return h.measureOn(ctx, s, w) })
+	w := workload{setup: wholeJob, events: h.events, warmUp: h.events / 2}
+	columns, err := h.both(ctx, w)
 	if err != nil {
 		return err
 	}
-	h.table("Payments", w.String()+" Figures are for each distinct event.", columns, append([]row{
-		{cpuPerEvent, timesLess(4)}, {callsPerEvent, timesLess(2.5)}, {eventRate, timesMore(2.5)},
-		{medianAck, atMostTimes(1)}, {slowAck, nil}, {peakMemory, under(100)},
-	}, costRows(columns)...))
+	method := fmt.Sprintf("%s Each gives a record, an order at a shop that answers in %s, and an email to a server that answers in %s. "+
+		"Figures are for each distinct event.", w, shopLatency, mailLatency)
+	h.table("The whole job", method, columns, append([]row{
+		{eventRate, timesMore(2)}, {cpuPerEvent, timesLess(3)}, {callsPerEvent, timesLess(1.5)}, {writeUnits, atMost(23)}, {peakMemory, atMost(110)},
+	}, detailRows(columns)...))
 	return nil
 }
 
-// plain is the headline's workload without the timed acks.
-func (h *harness) plain() workload { return workload{events: h.events, warmUp: h.events / 2} }
-
-func (h *harness) throughputTable(title, method string, columns []column) {
-	h.table(title, method, columns, append([]row{
-		{cpuPerEvent, nil}, {callsPerEvent, nil}, {eventRate, nil}, {peakMemory, nil}, {unacked, nil},
-	}, costRows(columns)...))
+// plain is the booking alone. That is quick, so it takes twice the headline's events.
+func (h *harness) plain() workload {
+	return workload{setup: booking, events: 2 * h.events, warmUp: h.events}
 }
+
+func (h *harness) booking(ctx context.Context) error {
+	w := h.plain()
+	w.paced = h.events / 4
+	columns, err := h.both(ctx, w)
+	if err != nil {
+		return err
+	}
+	h.table("The booking alone", w.String()+" There is no order and no email.", columns, append([]row{
+		{eventRate, timesMore(2.5)}, {cpuPerEvent, timesLess(4)}, {callsPerEvent, timesLess(2.5)}, {writeUnits, nil},
+		{peakMemory, under(100)}, {medianAck, atMostTimes(1)}, {slowAck, nil},
+	}, detailRows(columns)...))
+	return nil
+}
+
+var throughputRows = []row{{eventRate, nil}, {cpuPerEvent, nil}, {callsPerEvent, nil}, {writeUnits, nil}, {peakMemory, nil}, {unacked, nil}}
 
 // throughputBesidePeer runs a workload that has no targets on both stacks.
 func (h *harness) throughputBesidePeer(ctx context.Context, title, note string, w workload) error {
-	columns, err := h.besidePeer(func(s stack) (figures, error) { return h.measureOn(ctx, s, w) })
+	columns, err := h.both(ctx, w)
 	if err == nil {
-		h.throughputTable(title, w.String()+" "+note, columns)
+		h.table(title, w.String()+" "+note, columns, slices.Concat(throughputRows, detailRows(columns)))
 	}
 	return err
 }
-
-// ours is a side on which hookonce runs the workload.
-func (h *harness) ours(ctx context.Context, name string, w workload, env ...string) side {
-	return side{name, func() (figures, error) { return h.measureOn(ctx, h.hookonce(env...), w) }}
-}
-
-// withSinks is a side on which hookonce runs the workload with a route on, and with email if asked.
-func (h *harness) withSinks(ctx context.Context, name string, w workload, mail bool) side {
-	return side{name, func() (measured figures, err error) {
-		if w.sinks, err = newSinks(ctx, mail); err != nil {
-			return nil, err
-		}
-		defer w.sinks.close()
-		return h.measureOn(ctx, h.hookonce(w.sinks.env...), w)
-	}}
-}
-
-func (h *harness) effects(ctx context.Context) error {
-	w := workload{events: h.events / 2, warmUp: h.events / 8}
-	columns, err := h.compare(h.ours(ctx, "No effects", w), h.withSinks(ctx, "A route", w, false), h.withSinks(ctx, "A route and email", w, true))
-	if err == nil {
-		h.throughputTable("With email and a route", w.String()+" A run ends with its last order or email, each of which takes 5 ms "+
-			"at the other end. The peer has no effects.", columns)
-	}
-	return err
-}
-
-func hundredCredits(int) int64 { return 100 }
 
 func (h *harness) credits(ctx context.Context) error {
 	w := h.plain()
@@ -73,30 +56,29 @@ func (h *harness) credits(ctx context.Context) error {
 	return h.throughputBesidePeer(ctx, "With credits", "Each buys credits, and each customer makes four.", w)
 }
 
-func (h *harness) sns(ctx context.Context) error {
-	w := h.plain()
-	signed := w
-	signed.door = snsDoor{}
-	columns, err := h.compare(h.ours(ctx, "Stripe's door", w), h.ours(ctx, "SNS door", signed, "HOOKONCE_SNS_TOPICS="+snstest.Topic))
+func (h *harness) waysIn(ctx context.Context) error {
+	w := workload{events: h.events, warmUp: h.events / 4}
+	var sides []side
+	through := func(name string, open func(context.Context, *trial) (door, error), into func(context.Context, *trial) (sink, error)) {
+		w.setup = setup{doors: doors(open), sinks: sinks(into)}
+		sides = append(sides, h.ours(ctx, name, w))
+	}
+	through("Stripe's webhook", stripeDoor, recordSink)
+	through("SNS", snsDoor, claimSink)
+	through("The inbox", inboxDoor, claimSink)
+	columns, err := h.compare(sides...)
 	if err == nil {
-		h.throughputTable("The SNS door", w.String()+" At the SNS door each is the text of a signed notification, "+
-			"which is claimed and stored but not booked. The peer has no such door.", columns)
+		h.table("Each way in", w.String()+" Stripe's are booked. Elsewhere the event is the text of a message, which is claimed and stored. "+
+			"Sends straight to a queue are not counted.", columns, append(throughputRows, row{dollars, nil}))
 	}
 	return err
-}
-
-func (h *harness) inbox(ctx context.Context) error {
-	w := h.plain()
-	w.door = queueDoor{}
-	return h.throughputBesidePeer(ctx, "The inbox", "They go straight to the queue, and those sends are not counted. "+
-		"The peer books the bare event; hookonce claims and stores it in an SNS envelope.", w)
 }
 
 // largeEvents runs a fraction of the headline's number of events.
 func largeEvents(size, fraction int) func(*harness, context.Context) error {
 	return func(h *harness, ctx context.Context) error {
 		events := max(h.events/fraction, 10)
-		w := workload{shop: shop{size: size}, events: events, warmUp: events / 4}
+		w := workload{setup: booking, buyers: buyers{size: size}, events: events, warmUp: events / 4}
 		return h.throughputBesidePeer(ctx, fmt.Sprintf("Events of %d KB", size/1000), "The bulk is line items. Only hookonce stores the payload.", w)
 	}
 }
@@ -104,7 +86,7 @@ func largeEvents(size, fraction int) func(*harness, context.Context) error {
 func (h *harness) scale(ctx context.Context) error {
 	small, large := h.plain(), h.plain()
 	large.events *= 10
-	stacks := []func() stack{func() stack { return newPeer() }, func() stack { return h.hookonce() }}
+	stacks := []func() stack{func() stack { return &peer{} }, func() stack { return h.hookonce() }}
 	if h.alone {
 		stacks = stacks[1:]
 	}
@@ -128,10 +110,10 @@ func (h *harness) scale(ctx context.Context) error {
 }
 
 func (h *harness) hot(ctx context.Context) error {
-	w := workload{shop: shop{credits: hundredCredits, perCustomer: 400}, events: 400}
+	w := workload{setup: booking, buyers: buyers{credits: hundredCredits, perCustomer: 400}, events: 400}
 	for _, processes := range []int{1, 2} {
 		w.processes = processes
-		columns, err := h.besidePeer(func(s stack) (figures, error) { return h.measureOn(ctx, s, w) })
+		columns, err := h.both(ctx, w)
 		if err != nil {
 			return err
 		}

@@ -2,64 +2,130 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"log"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 )
 
-// trial is one stack on fresh tables and queues, behind a proxy of its own.
+// setup is the ways into a stack, and the places that each payment must reach.
+type setup struct {
+	// doors is Stripe's webhook alone if it is empty.
+	doors []func(context.Context, *trial) (door, error)
+	sinks []func(context.Context, *trial) (sink, error)
+	// repeatElsewhere sends each repeat of an event through the next door.
+	repeatElsewhere bool
+	// program, if set, runs instead of the hookonce binary.
+	program string
+}
+
+// trial is one stack on fresh tables and queues, with the doors and sinks of a setup.
 type trial struct {
 	resources
 
-	stack     stack
-	proxy     *proxy
+	stack           stack
+	cloud           *cloud
+	doors           []door
+	sinks           []sink
+	repeatElsewhere bool
+	// settings are the variables that lead the stack to its doors and sinks.
+	settings map[string]string
+	// patterns match the events of the doors whose events billing does not book.
+	patterns []string
+	cleanups []func()
+
 	log       *os.File
 	addresses []string
 	processes []*process
+
+	// patience is how long a sender first waits for an ack. turn picks the process that it tries, and
 	// retries counts the deliveries that were not acked.
-	retries atomic.Int64
+	patience      time.Duration
+	turn, retries atomic.Int64
 }
 
-// newTrial starts no process. The faults may be nil.
-func (h *harness) newTrial(ctx context.Context, s stack, f *faults) (*trial, error) {
-	file, err := os.Create(filepath.Join(h.logs, s.String()+".log"))
+// newTrial starts no process of the stack.
+func (h *harness) newTrial(ctx context.Context, s stack, plan setup) (t *trial, err error) {
+	file, err := os.Create(filepath.Join(h.logs, fmt.Sprintf("%d-%s.log", h.trials.Add(1), s)))
 	if err != nil {
 		return nil, err
 	}
-	t := &trial{stack: s, proxy: newProxy(f), log: file}
-	if t.resources, err = s.create(ctx); err != nil {
+	t = &trial{
+		stack: s, cloud: newCloud(), log: file, patience: 30 * time.Second, repeatElsewhere: plan.repeatElsewhere,
+		settings: map[string]string{"STRIPE_WEBHOOK_SECRET": stripeSecret},
+	}
+	if ours, ok := s.(*hookonce); ok && plan.program != "" {
+		ours.binary = plan.program
+	}
+	if len(plan.doors) == 0 {
+		plan.doors = doors(stripeDoor)
+	}
+	if t.resources, err = s.create(ctx); err == nil {
+		if t.doors, err = openAll(ctx, t, plan.doors); err == nil {
+			t.sinks, err = openAll(ctx, t, plan.sinks)
+		}
+	}
+	if err != nil {
 		t.close()
 		return nil, err
 	}
 	return t, nil
 }
 
+func openAll[T any](ctx context.Context, t *trial, openers []func(context.Context, *trial) (T, error)) (opened []T, err error) {
+	for _, open := range openers {
+		one, err := open(ctx, t)
+		if err != nil {
+			return nil, err
+		}
+		opened = append(opened, one)
+	}
+	return opened, nil
+}
+
+// set gives a variable a value, or one more if it is a list.
+func (t *trial) set(name, value string) {
+	t.settings[name] = strings.TrimSpace(t.settings[name] + " " + value)
+}
+
+// serve starts an HTTP server for as long as the trial lasts, and returns its URL.
+func (t *trial) serve(handler http.Handler) string {
+	server := httptest.NewServer(handler)
+	t.cleanups = append(t.cleanups, server.Close)
+	return server.URL
+}
+
 func (t *trial) close() {
 	t.stopProcesses()
-	t.proxy.CloseClientConnections()
-	t.proxy.Close()
-	transport.CloseIdleConnections()
+	for _, cleanup := range t.cleanups {
+		cleanup()
+	}
+	t.cloud.Close()
 	t.remove(context.Background())
 	_ = t.log.Close()
 }
 
 func (t *trial) stopProcesses() {
+	var all sync.WaitGroup
 	for _, p := range t.processes {
-		p.stop()
+		all.Go(p.stop)
 	}
+	all.Wait()
 }
 
-// connect points a command at the proxy. It inherits no variable, so it can find no real account.
+// connect gives a command the trial's settings. It inherits no variable, so it can find no real account.
 func (t *trial) connect(cmd *exec.Cmd) *exec.Cmd {
-	cmd.Env = append(cmd.Env,
-		"AWS_ENDPOINT_URL="+t.proxy.URL, "AWS_REGION=us-east-1", "AWS_ACCESS_KEY_ID=test", "AWS_SECRET_ACCESS_KEY=test",
-		"AWS_EC2_METADATA_DISABLED=true", "AWS_CONFIG_FILE="+os.DevNull, "AWS_SHARED_CREDENTIALS_FILE="+os.DevNull,
-		"STRIPE_WEBHOOK_SECRET="+stripeSecret)
+	cmd.Env = append(cmd.Env, t.cloud.Env()...)
+	for name, value := range t.settings {
+		cmd.Env = append(cmd.Env, name+"="+value)
+	}
 	return cmd
 }
 
@@ -111,13 +177,13 @@ func (t *trial) footprint() (cpu time.Duration, peakMiB float64, err error) {
 	return cpu, peakMiB, nil
 }
 
-// finish waits until each tally has n keys, and returns when the last arrived. It then lets the stack
+// finish waits until n payments have reached every sink, and returns when the last did. It then lets the stack
 // clear the repeats that still wait on its queues, but does not wait for those that are hidden: a
 // visibility time-out is not throughput.
-func (t *trial) finish(ctx context.Context, n int, tallies ...*tally) (end time.Time, err error) {
+func (t *trial) finish(ctx context.Context, n int) (end time.Time, err error) {
 	err = await(ctx, t.stack.String()+" has dealt with every event", 20*time.Millisecond, func() (bool, error) {
-		for _, arrivals := range tallies {
-			count, latest := arrivals.distinct()
+		for _, s := range t.sinks {
+			count, latest := s.arrived()
 			if count < n {
 				return false, t.checkRunning()
 			}
@@ -126,43 +192,29 @@ func (t *trial) finish(ctx context.Context, n int, tallies ...*tally) (end time.
 			}
 		}
 		waiting, _, err := t.depth(ctx)
-		return waiting == 0 && t.proxy.idle() > 500*time.Millisecond, err
+		return waiting == 0 && t.cloud.idle() > 500*time.Millisecond, err
 	})
 	return end, err
 }
 
-// side is one column of a comparison, and how to measure a round of it.
-type side struct {
-	name string
-	run  func() (figures, error)
-}
-
-// compare measures the sides in turn, round after round.
-func (h *harness) compare(sides ...side) ([]column, error) {
-	rounds := make([][]figures, len(sides))
-	for round := range h.rounds {
-		for i, s := range sides {
-			log.Printf("round %d: %s", round+1, s.name)
-			runtime.GC()
-			measured, err := s.run()
-			if err != nil {
-				return nil, err
-			}
-			rounds[i] = append(rounds[i], measured)
+// audit asks every sink what is doubled, missing or wrong.
+func (t *trial) audit(ctx context.Context, payments []payment, found figures) error {
+	for _, s := range t.sinks {
+		if err := s.audit(ctx, payments, found); err != nil {
+			return err
 		}
 	}
-	columns := make([]column, len(sides))
-	for i, s := range sides {
-		columns[i] = column{s.name, medians(rounds[i])}
-	}
-	return columns, nil
+	return nil
 }
 
-// besidePeer compares the peer, unless it is left out, with hookonce on its default settings.
-func (h *harness) besidePeer(run func(stack) (figures, error)) ([]column, error) {
-	ours := side{"hookonce", func() (figures, error) { return run(h.hookonce()) }}
-	if h.alone {
-		return h.compare(ours)
+// verify returns an error unless each payment has reached every sink exactly once.
+func (t *trial) verify(ctx context.Context, payments []payment) error {
+	found := figures{}
+	err := t.audit(ctx, payments, found)
+	for f, n := range found {
+		if n > 0 {
+			err = errors.Join(err, fmt.Errorf("%s: %s: %g", t.stack, f.name, n))
+		}
 	}
-	return h.compare(side{"Peer", func() (figures, error) { return run(newPeer()) }}, ours)
+	return err
 }

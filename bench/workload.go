@@ -3,13 +3,16 @@ package main
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 )
 
 var (
 	cpuPerEvent   = figure{"CPU of the process, ms an event", "%.2f"}
+	harnessCPU    = figure{"CPU of the emulator, senders and sinks, ms an event", "%.2f"}
 	callsPerEvent = figure{"AWS calls an event", "%.2f"}
 	eventRate     = figure{"Events a second", "%.0f"}
 	duration      = figure{"Seconds", "%.1f"}
@@ -29,31 +32,17 @@ func callsOf(op string) figure { return figure{opPrefix + op, "%.3f"} }
 
 // workload is a run of events, one in five of them delivered twice, after a warm-up of the same kind.
 type workload struct {
-	shop
+	setup
+	buyers
 	events, warmUp int
 	// paced events follow at 100 a second, to time the ack.
 	paced int
 	// processes is 1 if it is 0.
 	processes int
-	// sinks, if set, must get an order for each payment, and an email if they take mail.
-	sinks *sinks
 	// prepare, if set, runs first, and may start the processes.
 	prepare func(context.Context, *trial) error
 	// inspect, if set, runs last, once the processes have stopped and the result is verified.
 	inspect func(context.Context, *trial, figures) error
-	// door is Stripe's if it is nil.
-	door door
-}
-
-// measureOn runs the workload on a new trial of the stack.
-func (h *harness) measureOn(ctx context.Context, s stack, w workload) (figures, error) {
-	t, err := h.newTrial(ctx, s, nil)
-	if err != nil {
-		return nil, err
-	}
-	defer t.close()
-	w.random = seeded(h.seed)
-	return w.run(ctx, t)
 }
 
 // progress is a workload under way.
@@ -63,11 +52,13 @@ type progress struct {
 	sent  []payment
 }
 
-// run fails if the stack's result is wrong.
-func (w workload) run(ctx context.Context, t *trial) (figures, error) {
-	if w.door == nil {
-		w.door = stripeDoor{}
+// measureOn runs the workload on a new trial of the stack. It fails if the stack's result is wrong.
+func (h *harness) measureOn(ctx context.Context, s stack, w workload) (figures, error) {
+	t, err := h.newTrial(ctx, s, w.setup)
+	if err != nil {
+		return nil, err
 	}
+	defer t.close()
 	if w.prepare != nil {
 		if err := w.prepare(ctx, t); err != nil {
 			return nil, err
@@ -76,21 +67,23 @@ func (w workload) run(ctx context.Context, t *trial) (figures, error) {
 	if err := t.start(ctx, max(w.processes, 1)-len(t.processes)); err != nil {
 		return nil, err
 	}
+	w.random = seeded(h.seed)
 	p := &progress{workload: w, trial: t}
 	if _, err := p.flood(ctx, p.next(w.warmUp, w.warmUp/5)); err != nil {
 		return nil, err
 	}
+	stopProfile := h.startProfile(t)
 	measured, err := p.throughput(ctx)
-	if err != nil {
+	if stopProfile(); err != nil {
 		return nil, err
 	}
 	if w.paced > 0 {
-		acks, err := pace(ctx, w.door.deliverer(t), p.next(w.paced, 0), 100)
+		acks, err := pace(ctx, p.next(w.paced, 0), 100)
 		if err != nil {
 			return nil, err
 		}
 		measured[medianAck], measured[slowAck] = percentile(acks, 50), percentile(acks, 99)
-		if _, err := p.finish(ctx); err != nil {
+		if _, err := t.finish(ctx, len(p.sent)); err != nil {
 			return nil, err
 		}
 	}
@@ -98,58 +91,60 @@ func (w workload) run(ctx context.Context, t *trial) (figures, error) {
 		return nil, err
 	}
 	t.stopProcesses()
-	if w.sinks != nil {
-		if err := w.sinks.verify(p.sent); err != nil {
-			return nil, err
-		}
-	}
-	if err := w.door.verify(ctx, t, p.sent); err != nil || w.inspect == nil {
+	if err := t.verify(ctx, p.sent); err != nil || w.inspect == nil {
 		return measured, err
 	}
 	return measured, w.inspect(ctx, t, measured)
 }
 
-// next builds the deliveries of n new payments.
-func (p *progress) next(n, repeats int) [][]byte {
-	payments := p.payments(n)
-	for i := range payments {
-		payments[i].body = p.door.wrap(p.trial, payments[i])
+// startProfile has bench/profiled record its CPU time, if that is the program being measured.
+func (h *harness) startProfile(t *trial) (stop func()) {
+	if _, ours := t.stack.(*hookonce); !ours || filepath.Base(h.binary) != "profiled" {
+		return func() {}
 	}
+	_ = t.processes[0].Signal(syscall.SIGUSR1)
+	return func() {
+		_ = t.processes[0].Signal(syscall.SIGUSR2)
+		time.Sleep(time.Second) // the profiles are written meanwhile
+	}
+}
+
+// next builds the deliveries of n new payments.
+func (p *progress) next(n, repeats int) []delivery {
+	payments := p.payments(n)
 	p.sent = append(p.sent, payments...)
-	return p.deliveries(payments, n+repeats)
+	return p.trial.deliveries(p.random, payments, n+repeats)
 }
 
-func (p *progress) finish(ctx context.Context) (time.Time, error) {
-	return p.trial.finish(ctx, len(p.sent), append(p.sinks.tallies(), &p.trial.proxy.booked)...)
-}
-
-// flood returns the time until every delivery was acked, every payment written, and every effect delivered.
-func (p *progress) flood(ctx context.Context, bodies [][]byte) (time.Duration, error) {
+// flood returns the time until every delivery was acked and every payment had reached every sink.
+func (p *progress) flood(ctx context.Context, deliveries []delivery) (time.Duration, error) {
 	began := time.Now()
-	if err := flood(ctx, p.door.deliverer(p.trial), bodies); err != nil {
+	if err := flood(ctx, deliveries); err != nil {
 		return 0, err
 	}
 	acked := time.Since(began)
-	end, err := p.finish(ctx)
+	end, err := p.trial.finish(ctx, len(p.sent))
 	return max(acked, end.Sub(began)), err
 }
 
 func (p *progress) throughput(ctx context.Context) (figures, error) {
-	t, bodies := p.trial, p.next(p.events, p.events/5)
+	t, deliveries := p.trial, p.next(p.events, p.events/5)
 	cpuBefore, _, err := t.footprint()
 	if err != nil {
 		return nil, err
 	}
-	callsBefore, retriesBefore := len(t.proxy.history()), t.retries.Load()
-	took, err := p.flood(ctx, bodies)
+	harnessBefore, _ := harnessProcess.cpu()
+	callsBefore, retriesBefore := len(t.cloud.history()), t.retries.Load()
+	took, err := p.flood(ctx, deliveries)
 	if err != nil {
 		return nil, err
 	}
 	cpuAfter, _, err := t.footprint()
-	used, n := measure(t.proxy.history(), callsBefore), float64(p.events)
+	harnessAfter, _ := harnessProcess.cpu()
+	used, n := measure(t.cloud.history(), callsBefore), float64(p.events)
 	measured := figures{
 		cpuPerEvent: milliseconds(cpuAfter-cpuBefore) / n, callsPerEvent: float64(used.total()) / n,
-		eventRate: n / took.Seconds(), duration: took.Seconds(),
+		harnessCPU: milliseconds(harnessAfter-harnessBefore) / n, eventRate: n / took.Seconds(), duration: took.Seconds(),
 		writeUnits: used.writeUnits / n, readUnits: used.readUnits / n, sqsPerEvent: used.sqsRequests / n,
 		dollars: used.dollarsPerMillion(p.events), unacked: float64(t.retries.Load() - retriesBefore),
 	}
@@ -159,8 +154,8 @@ func (p *progress) throughput(ctx context.Context) (figures, error) {
 	return measured, err
 }
 
-// costRows are the bill, and the calls by operation.
-func costRows(columns []column) []row {
+// detailRows are the harness's own CPU time, the rest of the bill, and the calls by operation.
+func detailRows(columns []column) []row {
 	var ops []row
 	for _, c := range columns {
 		for f := range c.figures {
@@ -170,7 +165,7 @@ func costRows(columns []column) []row {
 		}
 	}
 	slices.SortFunc(ops, func(a, b row) int { return strings.Compare(a.figure.name, b.figure.name) })
-	return append([]row{{writeUnits, nil}, {readUnits, nil}, {sqsPerEvent, nil}, {dollars, nil}}, ops...)
+	return append([]row{{harnessCPU, nil}, {readUnits, nil}, {sqsPerEvent, nil}, {dollars, nil}}, ops...)
 }
 
 func (w workload) String() string {

@@ -108,6 +108,9 @@ type Call struct {
 	request *http.Request
 }
 
+// Header is the request's.
+func (c Call) Header() http.Header { return c.request.Header }
+
 // Context ends when the caller has gone.
 func (c Call) Context() context.Context { return c.request.Context() }
 

@@ -1,0 +1,39 @@
+package main
+
+import (
+	"sync"
+	"time"
+)
+
+// tally counts arrivals by key.
+type tally struct {
+	mu     sync.Mutex
+	counts map[string]int
+	latest time.Time
+}
+
+// add returns the key's new count.
+func (t *tally) add(key string) int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.counts == nil {
+		t.counts = map[string]int{}
+	}
+	if t.counts[key]++; t.counts[key] == 1 {
+		t.latest = time.Now()
+	}
+	return t.counts[key]
+}
+
+func (t *tally) count(key string) int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.counts[key]
+}
+
+// distinct returns the number of keys, and when the last of them first arrived.
+func (t *tally) distinct() (int, time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.counts), t.latest
+}
