@@ -1,8 +1,8 @@
 .DEFAULT_GOAL := help
 .PHONY: help build demo test lint dist
 
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
-LDFLAGS := -s -w -X github.com/hookonce/hookonce/cmd/cli.version=$(VERSION)
+VERSION := $(shell sed -n 's/^const version = "\(.*\)"$$/\1/p' cmd/cli/cli.go)
+LDFLAGS := -s -w
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
 # The race detector needs a C compiler on Linux; without one the tests run plain.
@@ -25,13 +25,14 @@ lint: ## Run golangci-lint on all code
 	golangci-lint run --build-tags deploy --tests=false --disable unparam ./cmd/... # unparam would miss the callers left out
 	cd localstack && golangci-lint run ./...
 
-dist: ## Build release archives for Linux and macOS in dist/, with checksums
-	@set -e; rm -rf dist/hookonce_*; for platform in $(PLATFORMS); do \
+# An archive holds the binary, the Lambda package and the tracked source, which the docs link to and which has the module.
+dist: package ## Build release archives for Linux and macOS in dist/, with checksums
+	@set -e; rm -rf dist/hookonce_*; git ls-files > dist/files; for platform in $(PLATFORMS); do \
 		os=$${platform%/*}; arch=$${platform#*/}; name=hookonce_$(VERSION)_$${os}_$$arch; echo dist/$$name.tar.gz; \
 		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -trimpath -ldflags '$(LDFLAGS)' -o dist/$$name/hookonce ./cmd/hookonce; \
-		tar -cf - *.md docs worker/billing/templates | tar -C dist/$$name -xf -; \
+		tar -cf - -T dist/files dist/lambda.zip | tar -C dist/$$name -xf -; \
 		tar -C dist -czf dist/$$name.tar.gz $$name; rm -r dist/$$name; \
-	done
+	done; rm dist/files
 	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) hookonce_*.tar.gz > SHA256SUMS
 
 include $(wildcard */*.mk)

@@ -93,6 +93,6 @@ output "operator_policy" {
 }
 
 output "admin_policy" {
-  description = "The operator's policy, and what connect, doctor --probe, sync and restore need besides. It reads the stack's secrets."
+  description = "The operator's policy, and what connect, doctor --probe and commands that reach the database need besides. It reads the stack's secrets."
   value       = local.policies.admin
 }

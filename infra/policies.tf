@@ -54,6 +54,7 @@ locals {
     sweep = concat(local.deliver, [local.list_items, local.renew_dead_letters])
     reconcile = concat(
       [local.read_secrets.reconcile, local.read_items, local.list_items],
+      [for url in compact([var.database_url]) : { Action = ["dynamodb:Scan"], Resource = [local.table] }],
       [for statement in [local.enqueue] : statement if var.reconcile_repair],
     )
   }
@@ -77,8 +78,6 @@ locals {
   ]
 
   admin = concat(local.operator, [
-    { Action = ["dynamodb:BatchWriteItem"], Resource = [local.table] },
-    { Action = ["dynamodb:DescribeTable", "dynamodb:Scan"], Resource = ["${local.table}-restored*"] },
     { Action = ["ssm:GetParameter"], Resource = distinct(flatten([for statement in local.read_secrets : statement.Resource])) },
     { Action = ["ssm:PutParameter"], Resource = [for secret in compact([local.stripe_secret]) : "${local.arns.ssm}:parameter${trimprefix(secret, "ssm:")}"] },
     { Action = ["lambda:GetFunctionUrlConfig"], Resource = [for name in local.functions : "${local.arns.lambda}:function:${var.name}-door" if name == "door"] },

@@ -28,7 +28,7 @@ func (l lambdas) checkFilters(t *testing.T) {
 			}
 		}
 	}
-	checkCount(t, "filters", checked, 10)
+	checkCount(t, "filters", checked, 11)
 }
 
 var comparison = regexp.MustCompile(`^\$\.(\w+) (!?=) (\S+)$`)

@@ -1,12 +1,16 @@
 package localstack
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"testing"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
+
+	"github.com/hookonce/hookonce/internal/testkit/pgtest"
 )
 
 const (
@@ -24,6 +28,8 @@ var (
 	workDir       = os.Getenv("HOOKONCE_TEST_DIR")
 )
 
+func TestMain(m *testing.M) { pgtest.Main(m) }
+
 func needEmulators(t *testing.T) {
 	t.Helper()
 	if workDir == "" {
@@ -35,17 +41,11 @@ func configAt(endpoint string) aws.Config {
 	return aws.Config{Region: region, BaseEndpoint: &endpoint, Credentials: credentials.NewStaticCredentialsProvider("test", "test", "")}
 }
 
-// awsEnv is the whole AWS configuration of a child process, which inherits none.
-func awsEnv(endpoint string) []string {
-	return []string{
-		"AWS_ENDPOINT_URL=" + endpoint, "AWS_REGION=" + region, "AWS_ACCESS_KEY_ID=test", "AWS_SECRET_ACCESS_KEY=test",
-		"AWS_EC2_METADATA_DISABLED=true", "HOME=" + workDir,
-	}
-}
-
-// directEnv reaches the emulators without a recorder between.
-func directEnv() []string {
-	return append(awsEnv(motoURL), "AWS_ENDPOINT_URL_SQS="+localstackURL, "AWS_ENDPOINT_URL_SNS="+localstackURL)
+func serve(t *testing.T, h http.Handler) (url string) {
+	t.Helper()
+	server := httptest.NewServer(h)
+	t.Cleanup(server.Close)
+	return server.URL
 }
 
 // result is what a call returned, for calls that the test cannot go on without.

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/hookonce/hookonce/event"
+	"github.com/hookonce/hookonce/internal/pack"
 	"github.com/hookonce/hookonce/internal/table"
 )
 
@@ -22,8 +23,8 @@ import (
 // When it names an expression, add a call that sends it to one of the functions below.
 func TestEveryExpressionRunsOnMoto(t *testing.T) {
 	needEmulators(t)
-	rec := &recorder{t: t}
-	tbl := table.New(configAt(serve(t, rec)), "expressions-"+rand.Text())
+	rec := newRecorder(t)
+	tbl := table.New(rec.Config(), "expressions-"+rand.Text())
 	check(t, tbl.Create(t.Context()))
 	writeClaims(t, tbl)
 	writeRecords(t, tbl)
@@ -32,7 +33,7 @@ func TestEveryExpressionRunsOnMoto(t *testing.T) {
 	var sent strings.Builder
 	for _, c := range rec.all() {
 		if c.succeeded {
-			sent.WriteString(strings.Join(sentExpression.FindAllString(string(c.body), -1), "\n"))
+			sent.WriteString(strings.Join(sentExpression.FindAllString(string(c.Body), -1), "\n"))
 		}
 	}
 	written := writtenExpressions(t)
@@ -50,7 +51,7 @@ func writeClaims(t *testing.T, tbl *table.Table) {
 	t.Helper()
 	e := event.Event{Source: event.SQS, ID: "1", Type: "message", Time: time.Now(), Body: []byte("body")}
 	claim := table.Claim{Key: e.Key(), Type: e.Type, State: table.Unhandled, Attempt: "first", Time: e.Time, Claimed: e.Time}
-	payload := try(tbl.PutPayload(e, claim, true)).must(t)
+	payload := try(tbl.PutPayload(pack.Seal(e), claim, true)).must(t)
 	check(t, tbl.Commit(t.Context(), []table.Write{tbl.PutClaim(claim, ""), payload, tbl.Take("key", e.Key())}))
 	claim.Attempt = "second"
 	check(t, tbl.Commit(t.Context(), []table.Write{tbl.PutClaim(claim, "first")}))

@@ -18,26 +18,26 @@ import (
 type lambdas struct {
 	*shop
 	door, worker, sweep, reconcile *function
-	// missed is the one event that Stripe lists. It is never posted.
-	missed payment
 }
 
 // TestLambda takes the functions through all that they do, and then holds their policies and alarms to it.
 func TestLambda(t *testing.T) {
-	sh, missed := newShop(t, deployed(t)), paymentAt(time.Now().Add(-time.Hour))
+	sh := newShop(t, deployed(t))
 	try(ssm.NewFromConfig(configAt(motoURL)).DeleteParameter(t.Context(), &ssm.DeleteParameterInput{Name: aws.String(webhookParameter)})).must(t)
 	l := lambdas{
-		shop: sh, missed: missed,
-		door:      startFunction(t, sh.stack, "door"),
-		worker:    startFunction(t, sh.stack, "worker"),
-		sweep:     startFunction(t, sh.stack, "sweep"),
-		reconcile: startFunction(t, sh.stack, "reconcile", "STRIPE_API_BASE="+serve(t, stripeListing(missed))),
+		shop: sh, door: sh.startFunction(t, "door", 0), worker: sh.startFunction(t, "worker", 0),
+		sweep: sh.startFunction(t, "sweep", 0), reconcile: sh.startFunction(t, "reconcile", 0),
 	}
 
 	_ = t.Run("the door waits for its secret", l.waitsForSecret) &&
 		t.Run("the door refuses what is not Stripe's", l.refuses) &&
 		t.Run("three deliveries apply once", l.appliesOnce) &&
 		t.Run("the door confirms and takes SNS", l.takesSNS) &&
+		t.Run("an event from EventBridge and the door applies once", l.takesEventBridge) &&
+		t.Run("a thin event is booked as its twin", l.takesThinEvents) &&
+		t.Run("a provider's redelivery applies once", l.takesProviders) &&
+		t.Run("the user's queue is keyed by an attribute", l.takesOwnQueue) &&
+		t.Run("SES's reports are read", l.takesReports) &&
 		t.Run("a bad message fails alone", l.failsAlone) &&
 		t.Run("nothing starts near the deadline", l.respectsDeadline) &&
 		t.Run("the sweep delivers what the worker could not", l.sweeps) &&
@@ -49,9 +49,8 @@ func TestLambda(t *testing.T) {
 func TestWorkerFunctionRefusesToSignWithStripesSecret(t *testing.T) {
 	sh := newShop(t, deployed(t))
 	store(t, webhookParameter, signingSecret)
-	r := startFunction(t, sh.stack, "worker").attempt(t, map[string]string{"task": "sweep"})
-	if !r.failed || !bytes.Contains(r.body, []byte("HOOKONCE_SIGNING_SECRET")) {
-		t.Errorf("the worker answered %s", r.body)
+	if failure := sh.startFunction(t, "worker", 0).failure(t, map[string]string{"task": "sweep"}); !strings.Contains(failure, "HOOKONCE_SIGNING_SECRET") {
+		t.Error(failure)
 	}
 }
 
@@ -62,7 +61,7 @@ func (l lambdas) deliver(t *testing.T, p payment, inBase64 bool) {
 
 func (l lambdas) work(t *testing.T, queue string, messages int) {
 	t.Helper()
-	checkCount(t, "failed messages", len(l.worker.handle(t, l.worker.receive(t, l.stack, queue, messages))), 0)
+	checkCount(t, "failed messages", len(l.worker.handle(t, l.receive(t, l.worker.mapping, queue, messages))), 0)
 }
 
 func (l lambdas) waitsForSecret(t *testing.T) {
@@ -113,7 +112,7 @@ func (l lambdas) takesSNS(t *testing.T) {
 	relay := func() {
 		eventually(t, "SNS posts", func() bool { return len(posts) > 0 })
 		// The certificate's URL is not signed, and must be at the function's own SNS endpoint.
-		body := bytes.Replace(<-posts, []byte(localstackURL+"/_aws/sns/"), []byte(l.door.endpoint+"/_aws/sns/"), 1)
+		body := bytes.Replace(<-posts, []byte(localstackURL+"/_aws/sns/"), []byte(l.door.aws.URL+"/_aws/sns/"), 1)
 		checkCount(t, "status", l.door.post(t, "/sns", nil, body, false), http.StatusOK)
 	}
 	l.subscribe(t, url, relay)
@@ -139,12 +138,12 @@ func (l lambdas) failsAlone(t *testing.T) {
 	l.send(t, "events", "unreadable")
 	fromLaterRelease := l.send(t, "events", `{"v":99}`)
 
-	if failed := l.worker.handle(t, l.worker.receive(t, l.stack, "events", 3)); !slices.Equal(failed, []string{fromLaterRelease}) {
+	if failed := l.worker.handle(t, l.receive(t, l.worker.mapping, "events", 3)); !slices.Equal(failed, []string{fromLaterRelease}) {
 		t.Errorf("the batch's failures are %v, want %s alone", failed, fromLaterRelease)
 	}
 	l.checkBooked(t, paid)
 	// It is back after the worker's back-off. The queue's own time-out is longer than the test's patience.
-	l.worker.receive(t, l.stack, "events", 1).deleteExcept(t)
+	l.receive(t, l.worker.mapping, "events", 1).deleteExcept(t)
 
 	var dense strings.Builder
 	for dense.Len() < 900<<10 {
@@ -153,22 +152,19 @@ func (l lambdas) failsAlone(t *testing.T) {
 	l.send(t, "inbox", dense.String())
 	l.work(t, "inbox", 1)
 	for _, dlq := range []string{"events-dlq", "inbox-dlq"} {
-		(&function{aws: &recorder{t: t}}).receive(t, l.stack, dlq, 1).deleteExcept(t)
+		l.receive(t, newRecorder(t), dlq, 1).deleteExcept(t)
 	}
 }
 
 func (l lambdas) respectsDeadline(t *testing.T) {
-	paid, emails, timeout := newPayment(), l.worker.aws.succeeded("SendEmail"), l.worker.timeout
+	paid, emails := newPayment(), l.worker.aws.succeeded("SendEmail")
 	l.deliver(t, paid, false)
-	b := l.worker.receive(t, l.stack, "events", 1)
+	b := l.receive(t, l.worker.mapping, "events", 1)
 
-	l.worker.timeout = 20 * time.Second
-	if r := l.worker.attempt(t, b.SQSEvent); !r.failed {
-		t.Errorf("with 20 seconds left, the worker answered %s", r.body)
-	}
-	checkCount(t, "emails with 20 seconds left", l.worker.aws.succeeded("SendEmail"), emails)
+	hurried := l.startFunction(t, "worker", 20*time.Second)
+	hurried.failure(t, b.SQSEvent)
+	checkCount(t, "emails with 20 seconds left", hurried.aws.succeeded("SendEmail"), 0)
 
-	l.worker.timeout = timeout
 	checkCount(t, "failed messages", len(l.worker.handle(t, b)), 0)
 	checkCount(t, "emails with enough time", l.worker.aws.succeeded("SendEmail"), emails+1)
 }
@@ -185,7 +181,7 @@ func (l lambdas) sweeps(t *testing.T) {
 	l.worker.aws.throttle()
 
 	eventually(t, "the sweep has delivered everything", func() bool {
-		l.sweep.invoke(t, l.sweep.scheduled(t), new(any))
+		l.sweep.runScheduled(t)
 		return l.status(t, "effects_pending") == 0
 	})
 	checkCount(t, "orders", l.calls(paid.id), 1)
@@ -196,7 +192,8 @@ func (l lambdas) sweeps(t *testing.T) {
 
 func (l lambdas) checkRoles(t *testing.T) {
 	for _, f := range []*function{l.door, l.worker, l.sweep, l.reconcile} {
-		f.policy.checkSufficient(t, f.name, f.aws.all())
-		f.policy.checkLeast(t, f.name, f.aws.all())
+		calls := slices.Concat(f.aws.all(), f.mapping.all())
+		f.policy.checkSufficient(t, f.name, calls)
+		f.policy.checkLeast(t, f.name, calls)
 	}
 }

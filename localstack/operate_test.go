@@ -21,7 +21,7 @@ func TestDoctorFindsTheStackSound(t *testing.T) {
 
 func TestOperatorMendsARefusedCall(t *testing.T) {
 	sh := newShop(t, deployed(t))
-	worker := startContainer(t, sh.stack, "worker")
+	worker := sh.startContainer(t, "worker")
 	sh.refusal.Store(http.StatusGone)
 	message := large()
 	key := "sqs:" + sh.send(t, "inbox", message)
@@ -54,7 +54,7 @@ func TestOperatorMendsARefusedCall(t *testing.T) {
 func TestDeadLettersAreRedrivenUnderTheirKeys(t *testing.T) {
 	sh := newShop(t, deployed(t))
 	paid := newPayment()
-	paid.post(t, startContainer(t, sh.stack, "ingest"))
+	paid.post(t, sh.startContainer(t, "ingest"))
 	id := sh.send(t, "inbox", rand.Text())
 	for _, queue := range []string{"events", "inbox"} {
 		checkCount(t, "receives before "+queue+" dead-letters", sh.exhaust(t, queue), 400)
@@ -64,7 +64,7 @@ func TestDeadLettersAreRedrivenUnderTheirKeys(t *testing.T) {
 	if listed := sh.operate(t, "dlq", "list", "--json"); !strings.Contains(listed, paid.key) || !strings.Contains(listed, id) {
 		t.Errorf("dlq list printed %s", listed)
 	}
-	worker := startContainer(t, sh.stack, "worker")
+	worker := sh.startContainer(t, "worker")
 	// The listing hides them for a moment.
 	eventually(t, "the dead letters are redriven", func() bool {
 		sh.operate(t, "dlq", "redrive")

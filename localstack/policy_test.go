@@ -72,8 +72,7 @@ func (p policy) checkLeast(t *testing.T, who string, calls []call) {
 			}
 		}
 		for _, resource := range s.Resource {
-			// SES also checks an identity's default configuration set, which no request names.
-			if !used(s.Action, []string{resource}) && !strings.Contains(resource, ":configuration-set/") {
+			if !used(s.Action, []string{resource}) {
 				t.Errorf("%s may %v on %s, but never did", who, s.Action, resource)
 			}
 		}
@@ -90,38 +89,40 @@ func permissions(calls []call) map[permission]bool {
 	return needs
 }
 
-// permissions follows IAM's rules: a batch call needs the single call's action, and a transaction
+// permissions follows IAM's rules: a batch call to SQS needs the single call's action, and a transaction
 // the action of each of its items.
 func (c call) permissions() (needs []permission) {
-	request := gjson.ParseBytes(c.body)
+	request := gjson.ParseBytes(c.Body)
 	need := func(action, resource string) {
-		needs = append(needs, permission{c.service + ":" + action, fmt.Sprintf("arn:aws:%s:%s:%s:%s", c.service, region, account, resource)})
+		needs = append(needs, permission{c.Service + ":" + action, fmt.Sprintf("arn:aws:%s:%s:%s:%s", c.Service, region, account, resource)})
 	}
 	switch {
-	case c.service == "sqs":
-		need(strings.TrimSuffix(c.operation, "Batch"), path.Base(request.Get("QueueUrl").Str+request.Get("QueueName").Str))
-	case c.service == "sns":
-		form, _ := url.ParseQuery(string(c.body)) // an unreadable request matches no policy
-		needs = append(needs, permission{"sns:" + c.operation, form.Get("TopicArn")})
-	case c.service == "ssm":
-		need(c.operation, "parameter"+request.Get("Name").Str)
-	case c.service == "ses":
-		need("SendEmail", "identity/shop.example")
-		need("SendRawEmail", "identity/shop.example")
-	case c.operation == "BatchGetItem":
-		for table := range request.Get("RequestItems").Map() {
-			need(c.operation, "table/"+table)
+	case c.Service == "sqs":
+		need(strings.TrimSuffix(c.Op, "Batch"), path.Base(request.Get("QueueUrl").Str+request.Get("QueueName").Str))
+	case c.Service == "sns":
+		form, _ := url.ParseQuery(string(c.Body)) // an unreadable request matches no policy
+		needs = append(needs, permission{"sns:" + c.Op, form.Get("TopicArn")})
+	case c.Service == "ssm":
+		need(c.Op, "parameter"+request.Get("Name").Str)
+	case c.Service == "ses":
+		for _, action := range []string{"SendEmail", "SendRawEmail"} {
+			need(action, "identity/shop.example")
+			need(action, "configuration-set/"+request.Get("ConfigurationSetName").Str)
 		}
-	case c.operation == "TransactWriteItems":
+	case c.Op == "BatchGetItem" || c.Op == "BatchWriteItem":
+		for table := range request.Get("RequestItems").Map() {
+			need(c.Op, "table/"+table)
+		}
+	case c.Op == "TransactWriteItems":
 		for _, item := range request.Get("TransactItems").Array() {
 			for kind, write := range item.Map() {
 				need(kind+"Item", "table/"+write.Get("TableName").Str)
 			}
 		}
 	case request.Get("IndexName").Exists():
-		need(c.operation, "table/"+request.Get("TableName").Str+"/index/"+request.Get("IndexName").Str)
+		need(c.Op, "table/"+request.Get("TableName").Str+"/index/"+request.Get("IndexName").Str)
 	default:
-		need(c.operation, "table/"+request.Get("TableName").Str)
+		need(c.Op, "table/"+request.Get("TableName").Str)
 	}
 	return needs
 }

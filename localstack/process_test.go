@@ -28,11 +28,11 @@ var binary = sync.OnceValues(func() (string, error) {
 })
 
 // hookonce runs a command to its end, and returns what it printed.
-func hookonce(t *testing.T, endpoint string, args ...string) string {
+func hookonce(t *testing.T, env []string, args ...string) string {
 	t.Helper()
 	var log bytes.Buffer
 	cmd := exec.CommandContext(t.Context(), try(binary()).must(t), args...)
-	cmd.Env, cmd.Stderr = append(awsEnv(endpoint), "HOOKONCE_NAME="+stackName), &log
+	cmd.Env, cmd.Stderr = append(env, "HOOKONCE_NAME="+stackName, "HOOKONCE_STRIPE_MODE=test"), &log
 	out, err := cmd.Output()
 	if err != nil {
 		t.Fatalf("hookonce %s: %v\n%s%s", strings.Join(args, " "), err, out, &log)
@@ -58,7 +58,7 @@ func start(t *testing.T, stop syscall.Signal, settings map[string]string, env []
 	check(t, cmd.Start())
 	t.Cleanup(func() {
 		_ = cmd.Wait() // it reports the signal
-		for _, secret := range []string{webhookSecret, signingSecret, apiKey, routePassword} {
+		for _, secret := range []string{webhookSecret, signingSecret, apiKey, routePassword, sourceSecret} {
 			if strings.Contains(p.log.String(), secret) {
 				t.Errorf("the log holds the secret %s", secret)
 			}
@@ -107,16 +107,16 @@ type container struct {
 	url string
 }
 
-func startContainer(t *testing.T, s *stack, command string, env ...string) *container {
+func (sh *shop) startContainer(t *testing.T, command string, env ...string) *container {
 	t.Helper()
 	listener := try(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")).must(t)
 	address := listener.Addr().String()
 	check(t, listener.Close())
 
-	c := &container{aws: &recorder{t: t}, url: "http://" + address}
-	t.Cleanup(func() { parsePolicy(t, s.Module.Containers[command].Policy).checkSufficient(t, command, c.aws.all()) })
-	env = slices.Concat(awsEnv(serve(t, c.aws)), env, []string{"HOOKONCE_LISTEN=" + address})
-	c.process = start(t, syscall.SIGTERM, s.Module.Containers[command].Environment, env, command)
+	c := &container{aws: newRecorder(t), url: "http://" + address}
+	t.Cleanup(func() { parsePolicy(t, sh.Module.Containers[command].Policy).checkSufficient(t, command, c.aws.all()) })
+	env = slices.Concat(sh.env(c.aws), env, []string{"HOOKONCE_LISTEN=" + address})
+	c.process = start(t, syscall.SIGTERM, sh.Module.Containers[command].Environment, env, command)
 	if command != "worker" {
 		eventually(t, command+" is healthy", func() bool {
 			status, err := request(t.Context(), http.MethodGet, c.url+"/healthz", nil, nil)

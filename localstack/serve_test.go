@@ -10,7 +10,7 @@ import (
 
 func TestStripeEventThreeTimesIsAppliedOnce(t *testing.T) {
 	sh := newShop(t, deployed(t))
-	server := startContainer(t, sh.stack, "serve")
+	server := sh.startContainer(t, "serve")
 	paid := newPayment()
 	for range 3 {
 		paid.post(t, server)
@@ -26,7 +26,7 @@ func TestStripeEventThreeTimesIsAppliedOnce(t *testing.T) {
 
 func TestSubscribedTopicReachesTheInbox(t *testing.T) {
 	sh := newShop(t, deployed(t))
-	server := startContainer(t, sh.stack, "serve")
+	server := sh.startContainer(t, "serve")
 	message := rand.Text()
 	id := sh.publish(t, "orders", message)
 
@@ -38,7 +38,7 @@ func TestSubscribedTopicReachesTheInbox(t *testing.T) {
 func TestTopicPostsSignedMessagesOnceConfirmed(t *testing.T) {
 	sh := newShop(t, deployed(t))
 	// The door takes certificates only from its own SNS endpoint, so that cannot be the recorder.
-	server := startContainer(t, sh.stack, "serve", "AWS_ENDPOINT_URL_SNS="+localstackURL)
+	server := sh.startContainer(t, "serve", "AWS_ENDPOINT_URL_SNS="+localstackURL)
 	sh.subscribe(t, server.url+"/sns", func() {})
 
 	for _, version := range []string{"1", "2"} {

@@ -19,7 +19,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/tidwall/gjson"
 
+	"github.com/hookonce/hookonce/event"
 	"github.com/hookonce/hookonce/internal/stripesig"
+	"github.com/hookonce/hookonce/internal/testkit/pgtest"
+	"github.com/hookonce/hookonce/internal/testkit/stripetest"
 )
 
 // shop is the user's side of a stack: it stores the secrets and routes, and receives what is routed.
@@ -28,7 +31,10 @@ type shop struct {
 	sqs *sqs.Client
 	sns *sns.Client
 
-	url, operatorEndpoint string
+	url, database string
+	stripe        *stripetest.Account
+	// operator and admin record the calls of commands, which are held to the module's policies for people.
+	operator, admin *recorder
 
 	// refusal, unless zero, is the status with which the shop refuses every call.
 	refusal atomic.Int32
@@ -40,15 +46,25 @@ type shop struct {
 func newShop(t *testing.T, s *stack) *shop {
 	t.Helper()
 	sh := &shop{stack: s, sqs: sqs.NewFromConfig(configAt(localstackURL)), sns: sns.NewFromConfig(configAt(localstackURL))}
-	operator := &recorder{t: t}
-	t.Cleanup(func() { parsePolicy(t, s.Module.OperatorPolicy).checkSufficient(t, "the operator", operator.all()) })
-	sh.operatorEndpoint = serve(t, operator)
+	sh.stripe, sh.database, sh.operator, sh.admin = stripetest.New(t), pgtest.New(t), newRecorder(t), newRecorder(t)
+	t.Cleanup(func() {
+		parsePolicy(t, s.Module.OperatorPolicy).checkSufficient(t, "the operator", sh.operator.all())
+		parsePolicy(t, s.Module.AdminPolicy).checkSufficient(t, "the administrator", sh.admin.all())
+	})
 	sh.url = strings.Replace(serve(t, sh), "//", "//shop:"+routePassword+"@", 1)
 	store(t, routesParameter, fmt.Sprintf("billing:payment.paid=%s billing:payment.paid=%s sns:*=%[1]s sqs:*=%[1]s", sh.url, s.Topics["paid"]))
 	store(t, webhookParameter, webhookSecret)
 	store(t, signingParameter, signingSecret)
 	store(t, apiKeyParameter, apiKey)
+	store(t, sourceParameter, sourceSecret)
+	store(t, databaseParameter, sh.database)
+	sh.administer(t, "sync", "--database-url", "ssm:"+databaseParameter)
 	return sh
+}
+
+// env leads a process to the emulators and to the stand-in for Stripe. It inherits no other variable.
+func (sh *shop) env(through *recorder) []string {
+	return append(through.Env(), "STRIPE_API_BASE="+sh.stripe.URL)
 }
 
 func (sh *shop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -66,10 +82,14 @@ func (sh *shop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	sh.received = append(sh.received, string(body))
 }
 
-// operate runs an operator's command, whose calls are held to the module's policy for operators.
 func (sh *shop) operate(t *testing.T, args ...string) string {
 	t.Helper()
-	return hookonce(t, sh.operatorEndpoint, args...)
+	return hookonce(t, sh.env(sh.operator), args...)
+}
+
+func (sh *shop) administer(t *testing.T, args ...string) string {
+	t.Helper()
+	return hookonce(t, sh.env(sh.admin), args...)
 }
 
 // status returns one of the counts that `hookonce status` prints.
@@ -110,7 +130,7 @@ func (sh *shop) subscribe(t *testing.T, url string, meanwhile func()) {
 // send returns the message's SQS ID.
 func (sh *shop) send(t *testing.T, queue, body string) string {
 	t.Helper()
-	url := sh.Module.Queues[queue].URL
+	url := sh.queueURL(queue)
 	return *try(sh.sqs.SendMessage(t.Context(), &sqs.SendMessageInput{QueueUrl: &url, MessageBody: &body})).must(t).MessageId
 }
 
@@ -140,6 +160,13 @@ func (p payment) post(t *testing.T, door *container) {
 	if status := try(request(t.Context(), http.MethodPost, door.url+"/stripe", signed(p.body, webhookSecret), p.body)).must(t); status != http.StatusOK {
 		t.Fatalf("the door answered %d", status)
 	}
+}
+
+// atStripe gives the stand-in for Stripe the payment's object, and returns its event.
+func (sh *shop) atStripe(t *testing.T, p payment) event.Event {
+	t.Helper()
+	sh.stripe.Add([]byte(gjson.GetBytes(p.body, "data.object").Raw))
+	return try(event.FromStripe(p.body)).must(t)
 }
 
 func (sh *shop) checkBooked(t *testing.T, p payment) {

@@ -13,23 +13,30 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	ssmtypes "github.com/aws/aws-sdk-go-v2/service/ssm/types"
+
+	"github.com/hookonce/hookonce/internal/testkit/stripetest"
 )
 
 const (
-	stackName   = "shop"
-	stackSource = "localstack/testdata/stack"
-	packagePath = "../dist/lambda.zip"
+	stackName     = "shop"
+	stackSource   = "localstack/testdata/stack"
+	partnerSource = "aws.partner/stripe.com/ed_test_shop"
+	packagePath   = "../dist/lambda.zip"
 )
+
+var pluginDir = absolute("../.tools/terraform/plugins")
 
 // stack holds the outputs of testdata/stack.
 type stack struct {
 	Topics map[string]string
-	Module struct {
+	// OwnQueue is the URL of the user's own queue, which the module knows as "uploads".
+	OwnQueue string `json:"own_queue"`
+	Module   struct {
 		NextSteps      string `json:"next_steps"`
 		OperatorPolicy string `json:"operator_policy"`
+		AdminPolicy    string `json:"admin_policy"`
 		Queues         map[string]struct{ URL, ARN string }
 		Functions      map[string]struct{ Name, Role string }
 		Containers     map[string]struct {
@@ -37,6 +44,13 @@ type stack struct {
 			Policy      string
 		}
 	}
+}
+
+func (s *stack) queueURL(name string) string {
+	if name == "uploads" {
+		return s.OwnQueue
+	}
+	return s.Module.Queues[name].URL
 }
 
 // deployed applies the module at its first call. Tests share the stack, so they run one at a time
@@ -54,14 +68,10 @@ var applyOnce = sync.OnceValues(func() (*stack, error) {
 			return nil, err
 		}
 	}
-	// moto maps a function only to a queue of its own, so it gets unused namesakes of LocalStack's.
-	for _, queue := range []string{"-events", "-inbox"} {
-		_, err := sqs.NewFromConfig(configAt(motoURL)).CreateQueue(context.Background(), &sqs.CreateQueueInput{QueueName: aws.String(stackName + queue)})
-		if err != nil {
-			return nil, err
-		}
+	if err := prepareMoto(context.Background()); err != nil {
+		return nil, err
 	}
-	if _, err := terraform("init", "-plugin-dir="+absolute("../.tools/terraform/plugins")); err != nil {
+	if _, err := terraform("init", "-plugin-dir="+pluginDir); err != nil {
 		return nil, err
 	}
 	if _, err := terraform("apply", "-auto-approve", "-parallelism=30"); err != nil {
@@ -92,10 +102,11 @@ func terraform(args ...string) ([]byte, error) {
 	cmd := exec.CommandContext(ctx, absolute("../.tools/terraform/bin/terraform"), args...)
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, 10*time.Second
 	cmd.Dir = filepath.Join(workDir, stackSource)
-	cmd.Env = append(directEnv(), "CHECKPOINT_DISABLE=1", "TF_INPUT=0", "TF_CLI_ARGS=-no-color", "TF_VAR_package="+absolute(packagePath))
+	cmd.Env = append(terraformAWS().Env(), "AWS_ENDPOINT_URL_SQS="+localstackURL, "AWS_ENDPOINT_URL_SNS="+localstackURL, "HOME="+workDir,
+		"CHECKPOINT_DISABLE=1", "TF_INPUT=0", "TF_CLI_ARGS=-no-color", "TF_VAR_package="+absolute(packagePath))
 	out, err := cmd.CombinedOutput()
 	if err != nil {
-		return nil, fmt.Errorf("terraform %s: %w\n%s", args[0], err, out[max(0, len(out)-6000):])
+		return nil, fmt.Errorf("terraform %s: %w\n%s", args[0], err, out[max(0, len(out)-2500):])
 	}
 	return out, nil
 }
@@ -109,13 +120,16 @@ func absolute(path string) string {
 const (
 	webhookSecret = "whsec_integration"
 	signingSecret = "whsec_aW50ZWdyYXRpb24tc2lnbmluZy1zZWNyZXQtMzItYg=="
-	apiKey        = "rk_test_integration"
+	apiKey        = stripetest.Key
+	sourceSecret  = "integration-github-secret"
 	routePassword = "integration-password"
 
-	webhookParameter = "/shop/stripe-webhook-secret"
-	signingParameter = "/shop/signing-secret"
-	apiKeyParameter  = "/shop/stripe-api-key"
-	routesParameter  = "/shop/routes"
+	webhookParameter  = "/shop/stripe-webhook-secret"
+	signingParameter  = "/shop/signing-secret"
+	apiKeyParameter   = "/shop/stripe-api-key"
+	routesParameter   = "/shop/routes"
+	sourceParameter   = "/shop/sources/code"
+	databaseParameter = "/shop/database"
 )
 
 func store(t *testing.T, parameter, value string) {

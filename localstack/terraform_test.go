@@ -3,11 +3,15 @@ package localstack
 import (
 	"archive/zip"
 	"bytes"
+	"compress/gzip"
 	"debug/buildinfo"
 	"debug/elf"
 	"encoding/json"
+	"io"
 	"io/fs"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -25,20 +29,42 @@ func TestSecondPlanIsEmpty(t *testing.T) {
 	try(terraform("plan", "-detailed-exitcode")).must(t)
 }
 
+// TestUpgradeReplacesNothing plans today's module over the state that release 0.1 left on the emulators.
+func TestUpgradeReplacesNothing(t *testing.T) {
+	deployed(t)
+	state := filepath.Join(t.TempDir(), "terraform.tfstate")
+	saved := try(gzip.NewReader(bytes.NewReader(try(os.ReadFile("testdata/v0.1.tfstate.gz")).must(t)))).must(t)
+	check(t, os.WriteFile(state, try(io.ReadAll(saved)).must(t), 0o600))
+	try(terraform("plan", "-state="+state, "-refresh=false", "-out="+state+".plan")).must(t)
+
+	kept := 0
+	for _, change := range gjson.GetBytes(try(terraform("show", "-json", state+".plan")).must(t), "resource_changes").Array() {
+		actions, kind := change.Get("change.actions").Raw, change.Get("type").Str
+		if strings.Contains(actions, "delete") {
+			t.Errorf("the upgrade would %s %s", actions, change.Get("address"))
+		}
+		if actions == `["no-op"]` && (kind == "aws_dynamodb_table" || kind == "aws_sqs_queue") {
+			kept++
+		}
+	}
+	checkCount(t, "tables and queues left as they were", kept, 5)
+}
+
 func TestStoredSecretsStayOutOfStateAndEnvironment(t *testing.T) {
 	s := deployed(t)
-	newShop(t, s)
+	sh := newShop(t, s)
 	try(terraform("apply", "-refresh-only", "-auto-approve")).must(t)
 
 	// The state holds each function's environment too.
 	state := string(try(terraform("state", "pull")).must(t))
 	for parameter, secret := range map[string]string{
 		webhookParameter: webhookSecret, signingParameter: signingSecret, apiKeyParameter: apiKey, routesParameter: routePassword,
+		sourceParameter: sourceSecret, databaseParameter: sh.database,
 	} {
 		if strings.Contains(state, secret) {
 			t.Errorf("the state holds the value of %s", parameter)
 		}
-		if !strings.Contains(state, `"ssm:`+parameter+`"`) {
+		if !strings.Contains(state, `ssm:`+parameter+`"`) {
 			t.Errorf("no function is given %s", parameter)
 		}
 		if !strings.Contains(s.Module.NextSteps, "--name "+parameter+" ") {
@@ -58,7 +84,7 @@ func TestDoorHasBothGrantsOfAPublicURL(t *testing.T) {
 func TestSetupAndTerraformAgree(t *testing.T) {
 	deployed(t)
 	const other = "by-setup"
-	hookonce(t, serve(t, &recorder{t: t}), "setup", "--name", other)
+	hookonce(t, newRecorder(t).Env(), "setup", "--name", other)
 
 	want, got := schemaOf(t, stackName), schemaOf(t, other)
 	for _, part := range slices.Sorted(maps.Keys(want)) {
