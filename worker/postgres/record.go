@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/hookonce/hookonce/internal/table"
+	"github.com/hookonce/hookonce/worker/billing"
 )
 
 // Record is one version of a record.
@@ -28,29 +29,28 @@ func fromTable(r table.Record) Record {
 }
 
 // kindsWithTables are billing's kinds that have a table of their own, which is named by the plural.
-var kindsWithTables = []string{"customer", "payment", "checkout", "invoice", "subscription"}
+var kindsWithTables = []string{billing.KindCustomer, billing.KindPayment, billing.KindCheckout, billing.KindInvoice, billing.KindSubscription}
 
 // encodeRecords returns the JSON array that the schema's functions take.
 func encodeRecords(records []Record) (string, error) {
-	rows := make([]Record, len(records))
+	type row struct {
+		Record
+		Data any `json:"data"`
+	}
+	rows := make([]row, len(records))
 	for i, r := range records {
-		if rows[i] = r; r.Data != nil && slices.Contains(kindsWithTables, r.Kind) {
-			rows[i].Data = withoutBookkeeping(r.Data)
+		rows[i] = row{r, r.Data}
+		// Billing's records are stored with private notes in the field merge, and a row holds what a fact would.
+		if slices.Contains(kindsWithTables, r.Kind) && gjson.GetBytes(r.Data, "merge").Exists() {
+			opened, err := billing.Open(r.Kind, r.Data)
+			if err != nil {
+				return "", fmt.Errorf("read %s %s: %w", r.Kind, r.ID, err)
+			}
+			rows[i].Data = opened
 		}
 	}
 	encoded, err := json.Marshal(rows)
 	return storable(encoded), err
-}
-
-// withoutBookkeeping drops the field in which billing keeps what it needs to merge later events.
-func withoutBookkeeping(record []byte) []byte {
-	var fields [][]byte
-	for name, value := range gjson.ParseBytes(record).ForEach {
-		if name.Str != "merge" {
-			fields = append(fields, []byte(name.Raw+":"+value.Raw))
-		}
-	}
-	return slices.Concat([]byte("{"), bytes.Join(fields, []byte(",")), []byte("}"))
 }
 
 // escapes matches an escaped backslash and a whole surrogate pair too, so that no match begins inside either.

@@ -166,7 +166,7 @@ BEGIN
 
   SELECT coalesce(hookonce.as_time(data#>'{grant,granted_at}') < created_at, true), synced AND from_worker
   INTO predates, is_new FROM hookonce.ledger;
-  IF data @> '{"grant": {"backfill": true}}' OR data#>'{grant,granted_at}' IS NULL THEN
+  IF data->'grant' @> ANY (ARRAY['{"backfill": true}', '{"format1": true}']::jsonb[]) OR data#>'{grant,granted_at}' IS NULL THEN
     predates := true;
     is_new := false;
   END IF;
