@@ -1,5 +1,5 @@
 .PHONY: typecheck
 
-typecheck: ## check the types of the TypeScript example (needs Node.js)
+typecheck: ## build the Next.js example, which checks its types (needs Node.js)
 	npm --prefix examples/nextjs ci --no-audit --no-fund
-	npm --prefix examples/nextjs run typecheck
+	NEXT_TELEMETRY_DISABLED=1 npm --prefix examples/nextjs run build

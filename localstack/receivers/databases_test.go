@@ -5,12 +5,13 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"syscall"
 	"testing"
 
 	_ "github.com/go-sql-driver/mysql"
 	_ "github.com/jackc/pgx/v5/stdlib"
 	_ "modernc.org/sqlite"
+
+	"github.com/hookonce/hookonce/internal/testkit/pgtest"
 )
 
 // serverHome returns a folder for a database server, with a path short enough for a socket.
@@ -22,29 +23,11 @@ func serverHome(t *testing.T) string {
 	return home
 }
 
-// startPostgreSQL returns the URL of a new server's empty database.
+// startPostgreSQL returns the URL of an empty database. Without PostgreSQL the test fails, where pgtest would skip it.
 func startPostgreSQL(t *testing.T) string {
 	t.Helper()
-	home, port := serverHome(t), freePort(t)
-	var bin string
-	var user syscall.SysProcAttr
-	// PostgreSQL refuses to run as root, and root's checkout may be closed to everyone else. An
-	// installation cannot be moved, so the user nobody gets another one, in the server's folder.
-	if os.Geteuid() == 0 {
-		const nobody = 65534
-		installer := filepath.Join(home, "localstack", "install")
-		must(t, os.Mkdir(filepath.Dir(installer), 0o700))
-		must(t, os.WriteFile(installer, read(t, checkout, "localstack", "install"), 0o600))
-		run(t, command(t, home, "bash", installer, "postgresql"))
-		must(t, os.Chown(home, nobody, nobody))
-		bin, user.Credential = home+"/.tools/postgresql/bin/", &syscall.Credential{Uid: nobody, Gid: nobody}
-	}
-	create := command(t, home, bin+"initdb", "--pgdata=data", "--username=test", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
-	server := command(t, home, bin+"postgres", "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", "", "-F")
-	create.SysProcAttr, server.SysProcAttr = &user, &user
-	run(t, create)
-	start(t, server)
-	return "postgres://test@127.0.0.1:" + port + "/postgres?sslmode=disable"
+	command(t, "", "initdb")
+	return pgtest.New(t)
 }
 
 // startMariaDB returns the data source name of a new server's empty database.

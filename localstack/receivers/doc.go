@@ -2,5 +2,5 @@
 // real databases, and the examples as a user would run them.
 //
 // The tests start and stop their own servers on loopback. They find PostgreSQL,
-// MariaDB and Node.js on PATH, where `make test-integration` puts them.
+// MariaDB, Node.js and Python on PATH, where `make test-integration` puts them.
 package receivers

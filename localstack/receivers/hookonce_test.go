@@ -92,17 +92,23 @@ func loseFirstAnswers(t *testing.T, target string) string {
 	return server.URL
 }
 
-func TestTypeScriptRouteBehindHookonce(t *testing.T) {
+// startDevFor runs `hookonce dev` with a route to the receiver. Every call reaches it twice, as the first answer is lost.
+func startDevFor(t *testing.T, r route, settings ...string) *running {
+	t.Helper()
 	binary := filepath.Join(t.TempDir(), "hookonce")
 	run(t, command(t, checkout, "go", "build", "-o", binary, "./cmd/hookonce"))
-	r := startRoute(t)
-	// The route knows only the second secret, as during a rotation.
-	h := startDev(t, binary, "HOOKONCE_ROUTES=billing:*="+loseFirstAnswers(t, r.url), "HOOKONCE_SIGNING_SECRET="+otherSecret+","+signingSecret)
+	// The receiver knows only the second secret, as during a rotation.
+	return startDev(t, binary, append(settings,
+		"HOOKONCE_ROUTES=billing:*="+loseFirstAnswers(t, r.url), "HOOKONCE_SIGNING_SECRET="+otherSecret+","+signingSecret)...)
+}
 
-	run(t, h.command(t, "send", "checkout", "renewal", "--times=3"))
+// sellThrough sends a Checkout and a renewal three times each, and expects one order and the subscription.
+func sellThrough(t *testing.T, h *running, r route) {
+	t.Helper()
+	execute(t, r.db, "TRUNCATE hookonce_guard, orders, subscriptions")
+	run(t, h.command(t, "send", "checkout", "renewal", "--times=3", "--customer=cus_demo"))
 	h.awaitIdle(t)
-
-	r.wantNumber(t, "SELECT count(*) FROM orders", 2)
-	r.wantNumber(t, "SELECT sum(amount) FROM orders WHERE payment LIKE 'pi_%' AND currency = 'usd'", 2000+4500)
+	r.wantNumber(t, "SELECT count(*) FROM orders", 1)
+	r.wantNumber(t, "SELECT amount FROM orders WHERE checkout LIKE 'cs_%' AND currency = 'usd'", 2000)
 	r.wantNumber(t, "SELECT seats FROM subscriptions WHERE id LIKE 'sub_%' AND status = 'active'", 3)
 }

@@ -2,217 +2,94 @@ package receivers_test
 
 import (
 	"bytes"
-	"cmp"
-	"crypto/rand"
-	"database/sql"
-	"encoding/json"
-	"fmt"
-	"net"
+	"io"
+	"mime/multipart"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
-	"strconv"
-	"sync"
+	"regexp"
+	"strings"
 	"testing"
-	"time"
-
-	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 )
 
-const (
-	checkout = "../.."
-
-	signingSecret = "whsec_ZXhhbXBsZS1leGFtcGxlLWV4YW1wbGUtZXhhbXBsZQ=="
-	otherSecret   = "whsec_YW5vdGhlci1hbm90aGVyLWFub3RoZXItYW5vdGhlcg=="
-)
-
-// route is the TypeScript example, running on its own PostgreSQL server.
-type route struct {
-	url string
-	db  *sql.DB
-}
-
-func startRoute(t *testing.T) route {
+// startNextApp builds a copy of the example's tracked files, and serves it with Next.js.
+func startNextApp(t *testing.T) route {
 	t.Helper()
-	example := filepath.Join(checkout, "examples", "nextjs")
-	app := t.TempDir()
-	must(t, os.CopyFS(filepath.Join(app, "app"), os.DirFS(filepath.Join(example, "app"))))
-	for _, name := range []string{"package.json", "package-lock.json"} {
+	t.Setenv("NEXT_TELEMETRY_DISABLED", "1")
+	example, app := filepath.Join(checkout, "examples", "nextjs"), t.TempDir()
+	for name := range strings.FieldsSeq(run(t, command(t, example, "git", "ls-files"))) {
+		must(t, os.MkdirAll(filepath.Dir(filepath.Join(app, name)), 0o700))
 		must(t, os.WriteFile(filepath.Join(app, name), read(t, example, name), 0o600))
 	}
-	run(t, command(t, app, "npm", "ci", "--omit=dev", "--no-audit", "--no-fund", "--prefer-offline"))
-
-	source := startPostgreSQL(t)
-	db := open(t, "pgx", source)
-	execute(t, db, string(read(t, example, "schema.sql")))
-
-	port := freePort(t)
-	server := command(t, "testdata", "node", "serve.mjs", filepath.Join(app, "app/api/hookonce/route.ts"), port)
-	server.Env = append(os.Environ(), "DATABASE_URL="+source, "HOOKONCE_SIGNING_SECRET="+signingSecret)
-	start(t, server)
-	awaitPort(t, port)
-	return route{url: "http://127.0.0.1:" + port + "/api/hookonce", db: db}
-}
-
-func read(t *testing.T, path ...string) []byte {
-	t.Helper()
-	content, err := os.ReadFile(filepath.Join(path...))
-	must(t, err)
-	return content
-}
-
-func awaitPort(t *testing.T, port string) {
-	t.Helper()
-	eventually(t, func() error {
-		conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", "127.0.0.1:"+port)
-		if err != nil {
-			return err
-		}
-		return conn.Close()
+	run(t, command(t, app, "npm", "ci", "--no-audit", "--no-fund", "--prefer-offline"))
+	run(t, command(t, app, "npm", "run", "build"))
+	return startRoute(t, "nextjs", func(port string) *exec.Cmd {
+		return command(t, app, filepath.Join(app, "node_modules", ".bin", "next"), "start", "--hostname=127.0.0.1", "--port="+port)
 	})
 }
 
-type fact struct {
-	ID      string         `json:"id"`
-	Type    string         `json:"type"`
-	Version int            `json:"version"`
-	Data    map[string]any `json:"data"`
+func TestNextApp(t *testing.T) {
+	r := startNextApp(t)
+	testRoute(t, r)
+
+	t.Run("behind hookonce", func(t *testing.T) {
+		h := startDevFor(t, r, "HOOKONCE_DATABASE_URL="+r.source)
+		r.wantPage(t, "Reports need a subscription")
+		sellThrough(t, h, r)
+
+		form := r.wantPage(t, "You have 600 credits")
+		for range 2 {
+			r.submit(t, form, "<b>Churn</b>")
+		}
+		form = r.wantPage(t, "You have 570 credits")
+		r.wantPage(t, "<li>&lt;b&gt;Churn&lt;/b&gt;</li>")
+
+		execute(t, r.db, "SELECT hookonce.spend('cus_demo', 560, 'elsewhere')")
+		r.submit(t, form, "More than is left")
+		r.wantPage(t, "You have 10 credits")
+		r.wantNumber(t, "SELECT count(*) FROM reports", 1)
+	})
 }
 
-func paid() fact {
-	return fact{"fx_" + rand.Text(), "billing:payment.paid", 1, map[string]any{"id": "pi_1", "amount": 1900, "currency": "eur"}}
-}
-
-// changed describes a subscription that has as many seats as its version.
-func changed(version int) fact {
-	return fact{"fx_" + rand.Text(), "billing:subscription.changed", version, map[string]any{"id": "sub_1", "status": "active", "seats": version}}
-}
-
-// delivery is how a fact is sent. The zero value is how hookonce sends it.
-type delivery struct {
-	secret, routedAs string
-	age              time.Duration
-}
-
-func (r route) call(t *testing.T, f fact, d delivery) (status int, err error) {
+func (r route) wantPage(t *testing.T, text string) (page string) {
 	t.Helper()
-	signedAt := time.Now().Add(-d.age)
-	body, err := json.Marshal(f)
-	if err != nil {
-		return 0, err
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, r.site, nil)
+	must(t, err)
+	if page = fetch(t, request); !strings.Contains(page, text) {
+		t.Fatalf("the page lacks %q:\n%s", text, page)
 	}
-	signer, err := standardwebhooks.NewWebhook(cmp.Or(d.secret, signingSecret))
-	if err != nil {
-		return 0, err
+	return page
+}
+
+var hiddenInput = regexp.MustCompile(`<input type="hidden" name="([^"]+)"(?: value="([^"]*)")?`)
+
+// submit posts the page's form as a browser without JavaScript does.
+func (r route) submit(t *testing.T, page, topic string) {
+	t.Helper()
+	var body bytes.Buffer
+	form := multipart.NewWriter(&body)
+	for _, input := range hiddenInput.FindAllStringSubmatch(page, -1) {
+		must(t, form.WriteField(input[1], input[2]))
 	}
-	signature, err := signer.Sign(f.ID, signedAt, body)
-	if err != nil {
-		return 0, err
-	}
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, r.url, bytes.NewReader(body))
-	if err != nil {
-		return 0, err
-	}
-	request.Header.Set("Hookonce-Type", cmp.Or(d.routedAs, f.Type))
-	request.Header.Set("Webhook-Id", f.ID)
-	request.Header.Set("Webhook-Timestamp", strconv.FormatInt(signedAt.Unix(), 10))
-	request.Header.Set("Webhook-Signature", signature)
+	must(t, form.WriteField("topic", topic))
+	must(t, form.Close())
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, r.site, &body)
+	must(t, err)
+	request.Header.Set("Content-Type", form.FormDataContentType())
+	request.Header.Set("Origin", r.site)
+	fetch(t, request)
+}
+
+func fetch(t *testing.T, request *http.Request) string {
+	t.Helper()
 	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return 0, err
-	}
-	return response.StatusCode, response.Body.Close()
-}
-
-func (r route) wantStatus(t *testing.T, f fact, want int) {
-	t.Helper()
-	if status, err := r.call(t, f, delivery{}); status != want || err != nil {
-		t.Errorf("the route answered %d, %v; want %d", status, err, want)
-	}
-}
-
-func (r route) wantNumber(t *testing.T, query string, want int) {
-	t.Helper()
-	if got := number(t, r.db, query); got != want {
-		t.Errorf("%s: got %d, want %d", query, got, want)
-	}
-}
-
-func (r route) awaitNumber(t *testing.T, query string, want int) {
-	t.Helper()
-	eventually(t, func() error {
-		if got := number(t, r.db, query); got != want {
-			return fmt.Errorf("%s: got %d, want %d", query, got, want)
-		}
-		return nil
-	})
-}
-
-func TestTypeScriptRoute(t *testing.T) {
-	r := startRoute(t)
-	for name, test := range map[string]func(*testing.T, route){
-		"32 copies at once make one order":   copiesMakeOneOrder,
-		"forged and stale calls are refused": forgeriesAreRefused,
-		"failed work leaves no key":          failedWorkLeavesNoKey,
-		"an older fact is ignored":           olderFactIsIgnored,
-		"an older fact is ignored in a race": olderFactIsIgnoredInARace,
-	} {
-		t.Run(name, func(t *testing.T) {
-			execute(t, r.db, "TRUNCATE hookonce_guard, orders, subscriptions")
-			test(t, r)
-		})
-	}
-}
-
-func copiesMakeOneOrder(t *testing.T, r route) {
-	f := paid()
-	var calls sync.WaitGroup
-	for range racers {
-		calls.Go(func() { r.wantStatus(t, f, http.StatusNoContent) })
-	}
-	calls.Wait()
-	r.wantNumber(t, "SELECT count(*) FROM orders", 1)
-}
-
-func forgeriesAreRefused(t *testing.T, r route) {
-	for _, d := range []delivery{{secret: otherSecret}, {age: time.Hour}, {routedAs: "sqs:message"}} {
-		if status, err := r.call(t, paid(), d); status != http.StatusBadRequest || err != nil {
-			t.Errorf("%+v: the route answered %d, %v; want 400", d, status, err)
-		}
-	}
-	r.wantNumber(t, "SELECT count(*) FROM hookonce_guard", 0)
-}
-
-func failedWorkLeavesNoKey(t *testing.T, r route) {
-	f := paid()
-	execute(t, r.db, "ALTER TABLE orders ADD CONSTRAINT closed CHECK (false)")
-	r.wantStatus(t, f, http.StatusInternalServerError)
-	execute(t, r.db, "ALTER TABLE orders DROP CONSTRAINT closed")
-	r.wantStatus(t, f, http.StatusNoContent)
-	r.wantNumber(t, "SELECT count(*) FROM orders", 1)
-}
-
-func olderFactIsIgnored(t *testing.T, r route) {
-	for _, version := range []int{2, 10, 9, 1} {
-		r.wantStatus(t, changed(version), http.StatusNoContent)
-	}
-	r.wantNumber(t, "SELECT seats FROM subscriptions", 10)
-}
-
-// Both calls start while the row still says version 1, and the older one writes last.
-func olderFactIsIgnoredInARace(t *testing.T, r route) {
-	r.wantStatus(t, changed(1), http.StatusNoContent)
-	holder, err := r.db.BeginTx(t.Context(), nil)
 	must(t, err)
-	_, err = holder.ExecContext(t.Context(), "SELECT FROM subscriptions FOR UPDATE")
+	defer response.Body.Close()
+	page, err := io.ReadAll(response.Body)
 	must(t, err)
-
-	var calls sync.WaitGroup
-	for earlier, version := range []int{3, 2} {
-		calls.Go(func() { r.wantStatus(t, changed(version), http.StatusNoContent) })
-		r.awaitNumber(t, "SELECT count(*) FROM pg_locks WHERE NOT granted", earlier+1)
+	if response.StatusCode != http.StatusOK {
+		t.Fatalf("%s %s: %s", request.Method, request.URL, response.Status)
 	}
-	must(t, holder.Rollback())
-	calls.Wait()
-	r.wantNumber(t, "SELECT seats FROM subscriptions", 3)
+	return string(page)
 }

@@ -72,6 +72,10 @@ func (s *Server) command(name string, args ...string) *exec.Cmd {
 	cmd := exec.Command(name, args...) //nolint:gosec // the programs are this package's choice
 	cmd.Dir = s.home
 	if os.Geteuid() == 0 {
+		// A link in a folder that only root may enter can still lead to a program that anyone may run.
+		if path, err := filepath.EvalSymlinks(cmd.Path); err == nil {
+			cmd.Path, cmd.Args[0] = path, path
+		}
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	}
 	return cmd
