@@ -119,7 +119,7 @@ func (l openingLayout) readRow(cells []string) (postgres.Opening, error) {
 }
 
 var (
-	wholeNumber = regexp.MustCompile(`^([-+]?(?:\d+|\d{1,3}(?:[ ',.]\d{3})+))(?:[.,]0{1,2})?$`)
+	wholeNumber = regexp.MustCompile(`^([-+]?(?:\d+|\d{1,3}(?:(?:[ ']\d{3})+|(?:,\d{3})+|(?:\.\d{3})+)))(?:[.,]0{1,2})?$`)
 	// oneGroup matches 1.250 and 1,250, which are a whole number in one country and a fraction in another.
 	oneGroup     = regexp.MustCompile(`^[-+]?\d{1,3}[.,]\d{3}$`)
 	numberGlyphs = strings.NewReplacer("−", "-", "\u00a0", " ", "\u202f", " ", "’", "'")

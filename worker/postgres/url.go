@@ -21,7 +21,7 @@ import (
 // parseURL keeps the URL, which holds a password, out of its errors.
 func parseURL(text string) (*pgxpool.Config, error) {
 	u, err := url.Parse(text)
-	if err != nil || (u.Scheme != "postgres" && u.Scheme != "postgresql") || u.Opaque != "" || u.Fragment != "" || strings.Contains(u.Path, "@") {
+	if err != nil || (u.Scheme != "postgres" && u.Scheme != "postgresql") || u.Opaque != "" || hasUnescapedLogin(u) {
 		return nil, errors.New("it must be postgres://USER:PASSWORD@HOST:PORT/DATABASE, with any / ? # or % in the password percent-encoded")
 	}
 	query := u.Query()
@@ -52,6 +52,11 @@ func parseURL(text string) (*pgxpool.Config, error) {
 	config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeExec
 	config.MaxConnIdleTime = time.Minute
 	return config, nil
+}
+
+// hasUnescapedLogin detects a password with / ? or # in it, which puts the rest of the login in another part of the URL.
+func hasUnescapedLogin(u *url.URL) bool {
+	return u.User == nil && u.Port() != "" && strings.Contains(u.Path+u.RawQuery+u.Fragment, "@")
 }
 
 func parseWith(u *url.URL, query url.Values) (*pgxpool.Config, error) {
