@@ -1,13 +1,16 @@
 package ingest
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"strconv"
 	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/hookonce/hookonce/internal/metrics"
+	"github.com/hookonce/hookonce/internal/tracing"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -20,36 +23,18 @@ type endpoint struct {
 	events     *queue.Queue
 	log        *slog.Logger
 	bodies     bodyLimiter
+	tracer     tracing.Tracer
 	deliveries *prometheus.CounterVec
 	acks       prometheus.Histogram
 }
 
-func newEndpoint(cfg Config, events *queue.Queue) (*endpoint, error) {
-	stack := prometheus.Labels{"stack": cfg.Name}
-	deliveries, deliveriesErr := register(cfg.Metrics, prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: "hookonce_deliveries_total", Help: "Requests at the doors, by outcome: queued, ignored, or the cause of a refusal.", ConstLabels: stack,
-	}, []string{"door", "outcome"}))
-	acks, acksErr := register(cfg.Metrics, prometheus.NewHistogram(prometheus.HistogramOpts{
-		Name: "hookonce_ack_seconds", Help: "Time from a request's arrival to its 200.", ConstLabels: stack,
-	}))
-	if err := cmp.Or(deliveriesErr, acksErr); err != nil {
-		return nil, fmt.Errorf("Config.Metrics: %w", err)
+func newEndpoint(cfg Config, events *queue.Queue) *endpoint {
+	registry := metrics.New(cfg.Metrics, cfg.Name)
+	return &endpoint{
+		events: events, log: cfg.Log, bodies: newBodyLimiter(), tracer: tracing.New(cfg.TracerProvider),
+		deliveries: registry.Counter("hookonce_deliveries_total", "Requests at the doors, by outcome: queued, ignored, or the cause of a refusal.", "door", "outcome"),
+		acks:       registry.Histogram("hookonce_ack_seconds", "Time from a request's arrival to its 200."),
 	}
-	return &endpoint{events: events, log: cfg.Log, bodies: newBodyLimiter(), deliveries: deliveries, acks: acks}, nil
-}
-
-// register returns the collector to use, which is that of an earlier endpoint of the stack if there is one.
-func register[C prometheus.Collector](registry prometheus.Registerer, collector C) (C, error) {
-	if registry == nil {
-		return collector, nil
-	}
-	err := registry.Register(collector)
-	if already, ok := errors.AsType[prometheus.AlreadyRegisteredError](err); ok {
-		if existing, ok := already.ExistingCollector.(C); ok {
-			return existing, nil
-		}
-	}
-	return collector, err
 }
 
 func (e *endpoint) serve(door Door) http.HandlerFunc {
@@ -68,7 +53,11 @@ func (e *endpoint) serve(door Door) http.HandlerFunc {
 }
 
 // accept returns nil once the request's event is on the queue.
-func (e *endpoint) accept(r *http.Request, door Door) error {
+func (e *endpoint) accept(r *http.Request, door Door) (err error) {
+	// Anyone can post here, so a traceparent that comes with the request is not followed.
+	ctx, span := e.tracer.Start(r.Context(), "", "receive", trace.SpanKindServer)
+	defer func() { span.End(err) }()
+	span.Set("door", door.Source())
 	body, release, err := e.bodies.read(r)
 	defer release()
 	if err != nil {
@@ -91,7 +80,8 @@ func (e *endpoint) accept(r *http.Request, door Door) error {
 	if err := queue.CheckEvent(verified); err != nil {
 		return badRequest("malformed", err)
 	}
-	switch err := e.events.Send(r.Context(), queue.Job{Event: verified}); {
+	span.Set("event.key", verified.Key())
+	switch err := e.events.Send(ctx, queue.Job{Event: verified, Trace: tracing.Parent(ctx)}); {
 	case errors.Is(err, queue.ErrTooDense):
 		return &Refusal{Status: http.StatusRequestEntityTooLarge, Cause: "size", Reason: err.Error()}
 	case err != nil:

@@ -13,6 +13,8 @@ import (
 	"net/http"
 	"slices"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -41,6 +43,8 @@ type Config struct {
 	Log *slog.Logger
 	// Metrics, if set, gets the endpoint's collectors. Several endpoints can share it.
 	Metrics prometheus.Registerer
+	// TracerProvider, if set, gets a span for each request. The trace goes on in the worker.
+	TracerProvider trace.TracerProvider
 }
 
 // New returns the handler of POST /stripe, POST /sns, POST /in/NAME and GET /healthz. It answers 200
@@ -55,10 +59,7 @@ func New(ctx context.Context, cfg Config) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	e, err := newEndpoint(cfg, events)
-	if err != nil {
-		return nil, err
-	}
+	e := newEndpoint(cfg, events)
 	mux := http.NewServeMux()
 	for path, door := range doors {
 		mux.Handle("POST "+path, e.serve(door))

@@ -4,108 +4,96 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"slices"
-	"time"
 
-	"github.com/hookonce/hookonce/dedupe"
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/hookonce/hookonce/event"
 	"github.com/hookonce/hookonce/internal/commit"
 	"github.com/hookonce/hookonce/internal/queue"
 	"github.com/hookonce/hookonce/internal/table"
-	"github.com/hookonce/hookonce/worker/outbox"
+	"github.com/hookonce/hookonce/internal/tracing"
 )
 
-// handlerTimeout bounds one run of an event's handlers.
-const handlerTimeout = 30 * time.Second
-
 // Apply commits one event that the caller has verified, without a queue and without retries. It
-// returns dedupe.ErrDuplicate for a repeat, and a handler's error with nothing stored. The event's
-// effects are left to the sweep of Run or Sweep.
+// returns dedupe.ErrDuplicate for a repeat, and a handler's error with nothing stored. An event
+// without a source, an ID or a time is refused. The event's effects are left to the sweep of Run or Sweep.
 func (w *Worker) Apply(ctx context.Context, e event.Event) error {
-	_, err := w.apply(ctx, queue.Job{Event: e}, func([]outbox.Effect) {})
+	if hasTwin(e) {
+		if err := w.applyTwin(ctx, e); err != nil {
+			return err
+		}
+	}
+	_, err := w.apply(ctx, queue.Job{Event: e}, func([]table.Effect) {})
 	return err
 }
 
 // apply returns the state that the event was stored with, and gives its committed effects to start.
-func (w *Worker) apply(ctx context.Context, job queue.Job, start func([]outbox.Effect)) (state string, err error) {
-	e := w.markBackfill(job.Event)
-	handlers := w.mux.matching(e.Name())
-	err = w.guard.Apply(ctx, commit.Request{Event: e, Replaces: job.Retries, Cache: job.Cache}, func(tx *commit.Tx) error {
-		e := tx.Event()
-		staged := &Tx{tx: tx, worker: w, event: e}
-		if err := w.run(ctx, handlers, staged); errors.Is(err, dedupe.ErrDuplicate) {
-			return errors.New(err.Error()) // a handler cannot make its event count as a repeat
-		} else if err != nil {
-			return err
-		}
-		if len(handlers) == 0 {
-			tx.Claim.State = table.Unhandled
-		}
-		tx.HoldPayload = len(tx.Claim.Effects) > 0 // an earlier attempt's; released below
-		if e.Backfill {
-			return nil
-		}
-		var effects []outbox.Effect
-		for _, effect := range append(w.outbox.Routes.Forward(e), staged.effects...) {
-			if slices.Contains(tx.Claim.Effects, effect.ID) {
-				continue
-			}
-			tx.Write(w.outbox.Stage(&effect))
-			tx.Claim.Effects = append(tx.Claim.Effects, effect.ID)
-			tx.HoldPayload = tx.HoldPayload || effect.HoldsPayload()
-			effects = append(effects, effect)
-		}
+func (w *Worker) apply(ctx context.Context, job queue.Job, start func([]table.Effect)) (state string, err error) {
+	ctx, span := w.tracer.Start(ctx, job.Trace, "process", trace.SpanKindConsumer)
+	span.Set("event.key", job.Event.Key())
+	span.Set("event.type", job.Event.Type)
+	handlers := w.mux.matching(job.Event.Name())
+	if state = table.Applied; len(handlers) == 0 {
+		state = table.Unhandled
+	}
+	err = w.guard.Apply(ctx, w.request(job), func(tx *commit.Tx) error {
+		tx.Claim.State = state
+		effects, err := w.stage(ctx, &Tx{tx: tx, worker: w, event: tx.Event(), handlers: handlers})
 		tx.AfterCommit(func() { start(effects) })
-		return nil
-	})
-	if job.Retries != "" && (err == nil || errors.Is(err, dedupe.ErrDuplicate)) {
-		if err := w.table.ReleasePayload(ctx, e.Key()); err != nil {
-			return "", fmt.Errorf("%w: %w", dedupe.ErrUnavailable, err)
-		}
-	}
-	if len(handlers) == 0 {
-		return table.Unhandled, err
-	}
-	return table.Applied, err
-}
-
-// markBackfill marks an event from before the cutover. The mark is stored, so that no later replay sends it unasked.
-func (w *Worker) markBackfill(e event.Event) event.Event {
-	e.Backfill = e.Backfill || e.Time.Before(w.cfg.StartAt)
-	return e
-}
-
-// run calls the handlers in a goroutine of their own, so that one that ignores its context can be
-// left behind. That is safe, since nothing that it stages afterwards is committed.
-func (w *Worker) run(stopped context.Context, handlers []Handler, tx *Tx) error {
-	if len(handlers) == 0 {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(stopped, handlerTimeout)
-	defer cancel()
-	done := make(chan error, 1)
-	go func() {
-		err := errors.New("a handler ended its goroutine")
-		defer func() {
-			if cause := recover(); cause != nil {
-				err = fmt.Errorf("a handler panicked: %v", cause)
-				w.cfg.Log.Error("handler panicked", "key", tx.event.Key(), "stack", string(debug.Stack()))
-			}
-			done <- err
-		}()
-		for _, h := range handlers {
-			if failure := h(ctx, tx.event, tx); failure != nil {
-				err = failure
-				return
-			}
-		}
-		err = nil
-	}()
-	select {
-	case err := <-done:
 		return err
-	case <-ctx.Done():
-		return fmt.Errorf("a handler did not return in time: %w", ctx.Err())
+	})
+	isDuplicate := errors.Is(err, commit.ErrDuplicate)
+	if job.Retries != "" && (err == nil || isDuplicate) {
+		if failure := w.table.ReleasePayload(ctx, job.Event.Key()); failure != nil {
+			isDuplicate, err = false, fmt.Errorf("%w: %w", commit.ErrUnavailable, failure)
+		}
 	}
+	if isDuplicate {
+		span.Set("event.outcome", duplicate)
+		span.End(nil)
+	} else {
+		span.End(err)
+	}
+	return state, err
+}
+
+// request marks an event from before the cutover as backfill. The mark is stored, so that no later
+// replay sends the event unasked. The outcome of a task or a timer follows the event that began it.
+func (w *Worker) request(job queue.Job) commit.Request {
+	e := job.Event
+	if e.Source != event.Task && e.Source != event.Timer && e.Time.Before(w.cfg.StartAt) {
+		e.Backfill = true
+	}
+	return commit.Request{Event: e, Replaces: job.Retries, Cache: job.Cache}
+}
+
+// stage runs the handlers, and adds the event's effects to the transaction.
+func (w *Worker) stage(ctx context.Context, t *Tx) (effects []table.Effect, err error) {
+	if err := w.checkFlowKnown(t.event); err != nil {
+		return nil, err
+	}
+	if err := w.runHandlers(ctx, t); errors.Is(err, commit.ErrDuplicate) {
+		return nil, errors.New(err.Error()) // a handler cannot make its event count as a repeat
+	} else if err != nil {
+		return nil, err
+	}
+	mirrored, err := t.mirrorEffects()
+	if err != nil {
+		return nil, err
+	}
+	tx, parent := t.tx, tracing.Parent(ctx)
+	tx.HoldPayload = len(tx.Claim.Effects) > 0 // for an earlier attempt's effects; apply releases it
+	for _, effect := range slices.Concat(w.routes.Forward(tx.Envelope()), t.effects, mirrored) {
+		if t.event.Backfill && !effect.Backfill || slices.Contains(tx.Claim.Effects, effect.ID) {
+			continue
+		}
+		effect.Trace = parent
+		effect = w.outbox.Open(effect)
+		tx.Write(w.table.PutEffect(effect))
+		tx.Claim.Effects = append(tx.Claim.Effects, effect.ID)
+		tx.HoldPayload = tx.HoldPayload || effect.HoldsPayload()
+		effects = append(effects, effect)
+	}
+	return effects, nil
 }

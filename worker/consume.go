@@ -12,7 +12,6 @@ import (
 
 	"github.com/hookonce/hookonce/internal/awsconf"
 	"github.com/hookonce/hookonce/internal/backoff"
-	"github.com/hookonce/hookonce/internal/commit"
 	"github.com/hookonce/hookonce/internal/queue"
 	"github.com/hookonce/hookonce/internal/table"
 )
@@ -110,7 +109,7 @@ func (w *Worker) process(ctx context.Context, from origin, m queue.Message) (job
 	case errors.Is(err, errNoKey):
 		outcome, cause = w.settleFailure(ctx, job, Permanent(err))
 	// A FIFO message stays on its own queue while it is retried, so it is given up before it can expire there.
-	case errors.As(err, &permanentError{}), from.fifo && time.Since(m.FirstReceived) >= w.cfg.RetryFor:
+	case isPermanent(err), from.fifo && time.Since(m.FirstReceived) >= w.cfg.RetryFor:
 		outcome, cause = w.deadLetter(ctx, from, m, err)
 	default:
 		outcome, cause = retry, err
@@ -131,20 +130,6 @@ func (w *Worker) read(ctx context.Context, from origin, m queue.Message) (queue.
 		return job, err
 	}
 	return job, Permanent(err)
-}
-
-// settleFailure is settle for an event that fails before its handlers can run.
-func (w *Worker) settleFailure(ctx context.Context, job queue.Job, cause error) (outcome string, _ error) {
-	switch state, err := w.storeFailure(ctx, job, cause); {
-	case errors.Is(err, commit.ErrDuplicate):
-		return duplicate, nil
-	case err != nil:
-		return retry, errors.Join(cause, err)
-	case state == table.Retrying:
-		return retry, cause
-	default:
-		return state, cause
-	}
 }
 
 // emitsFrom reports whether a fact has that source. An endpoint in another process cannot know.

@@ -6,16 +6,15 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hookonce/hookonce/internal/delivery"
+
 	"github.com/aws/aws-lambda-go/events"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/hookonce/hookonce/internal/queue"
-	"github.com/hookonce/hookonce/internal/table"
-	"github.com/hookonce/hookonce/worker/outbox"
 )
 
 // reserve is the end of an invocation in which nothing is begun, so that an email under way can finish.
-const reserve = outbox.Tail + 4*time.Second
+const reserve = delivery.Tail + 4*time.Second
 
 // HandleSQS applies a batch that Lambda received, and lists the messages to deliver again; the
 // mapping must have ReportBatchItemFailures. A FIFO group is applied in order, and stops at its first
@@ -106,21 +105,14 @@ func (w *Worker) Sweep(ctx context.Context) error {
 		return err
 	}
 	defer cancel()
-	var (
-		failed, dead, uncertain int
-		overdue                 time.Duration
-		tasks                   errgroup.Group // a count that fails must not stop deliveries
-	)
-	tasks.Go(func() (err error) { overdue, err = w.outbox.Sweep(work); return err })
-	tasks.Go(func() (err error) { failed, err = w.table.CountEvents(work, table.Failed); return err })
-	tasks.Go(func() (err error) { dead, err = w.table.CountEffects(work, table.Dead); return err })
-	tasks.Go(func() (err error) { uncertain, err = w.table.CountEffects(work, table.Uncertain); return err })
-	if err := tasks.Wait(); err != nil {
+	var renewing sync.WaitGroup
+	defer renewing.Wait()
+	renewing.Go(func() { w.renewDeadLetters(work) })
+	overdue, err := w.outbox.Sweep(work)
+	if err != nil {
 		return err
 	}
-	w.cfg.Log.Info("sweep", "events_failed", failed, "effects_dead", dead, "effects_uncertain", uncertain,
-		"overdue_seconds", int(overdue.Seconds()))
-	return nil
+	return w.reportHealth(ctx, overdue)
 }
 
 func withReserve(ctx context.Context) (context.Context, context.CancelFunc, error) {

@@ -22,6 +22,11 @@ func (w *Worker) settle(ctx context.Context, job queue.Job) (outcome string, cau
 	case errors.Is(cause, commit.ErrUnavailable), ctx.Err() != nil:
 		return retry, cause
 	}
+	return w.settleFailure(ctx, job, cause)
+}
+
+// settleFailure stores why an event could not be applied.
+func (w *Worker) settleFailure(ctx context.Context, job queue.Job, cause error) (outcome string, _ error) {
 	switch state, err := w.storeFailure(ctx, job, cause); {
 	case errors.Is(err, commit.ErrDuplicate):
 		return duplicate, nil
@@ -37,9 +42,8 @@ func (w *Worker) settle(ctx context.Context, job queue.Job) (outcome string, cau
 // storeFailure claims the event as retrying, or as failed once its handlers have had their time.
 func (w *Worker) storeFailure(ctx context.Context, job queue.Job, cause error) (state string, err error) {
 	// An operator's retry runs once.
-	final := job.Retries != "" || errors.As(cause, &permanentError{}) || errors.Is(cause, table.ErrInvalid)
-	request := commit.Request{Event: w.markBackfill(job.Event), Replaces: job.Retries, Cache: job.Cache}
-	err = w.guard.Apply(ctx, request, func(tx *commit.Tx) error {
+	final := job.Retries != "" || isPermanent(cause) || errors.Is(cause, table.ErrInvalid)
+	err = w.guard.Apply(ctx, w.request(job), func(tx *commit.Tx) error {
 		claim := &tx.Claim
 		claim.Error, claim.Failures = cause.Error(), tx.Prior.Failures+1
 		if tx.Prior.State == table.Retrying {

@@ -16,6 +16,7 @@ import (
 	"github.com/hookonce/hookonce/internal/pattern"
 	"github.com/hookonce/hookonce/internal/queue"
 	"github.com/hookonce/hookonce/internal/table"
+	"github.com/hookonce/hookonce/internal/tracing"
 	"github.com/hookonce/hookonce/stripeapi"
 )
 
@@ -54,7 +55,7 @@ func (w *Worker) settleThin(ctx context.Context, job queue.Job) (outcome string,
 		return w.closeTwinRequest(ctx, job)
 	case err == nil:
 		return w.settle(ctx, job)
-	case isTwinRequest(e) || !w.wants(e.Name()):
+	case isTwinRequest(e) || !w.takes(e.Name()):
 		return w.settleFailure(ctx, job, err)
 	}
 	// The thin event's own handlers and routes must not wait, so the fetching becomes an event of its own.
@@ -91,7 +92,7 @@ func (w *Worker) fetchTwin(ctx context.Context, e event.Event) (twin event.Event
 	if err != nil {
 		return twin, false, Permanent(err)
 	}
-	if !w.wants("stripe:" + strings.TrimPrefix(thin.Type, "v1.")) {
+	if !w.takes("stripe:" + strings.TrimPrefix(thin.Type, "v1.")) {
 		return twin, false, nil
 	}
 	id := gjson.GetBytes(thin.Body, "snapshot_event").Str
@@ -141,11 +142,6 @@ func (w *Worker) askStripe(ctx context.Context, thin event.Event, path, id strin
 	return body, err
 }
 
-// wants reports whether a handler or a route gets the events of that name.
-func (w *Worker) wants(name string) bool {
-	return len(w.mux.matching(name))+len(w.outbox.Routes.Addresses(name)) > 0
-}
-
 // claimed reports whether a further delivery of the event would count as a duplicate.
 func (w *Worker) claimed(ctx context.Context, key string) (bool, error) {
 	claim, err := w.table.Claim(ctx, key)
@@ -158,10 +154,22 @@ func (w *Worker) claimed(ctx context.Context, key string) (bool, error) {
 func (w *Worker) enqueue(ctx context.Context, e event.Event) error {
 	events, err := w.queues.Events(ctx)
 	if err == nil {
-		err = events.Send(ctx, queue.Job{Event: e})
+		err = events.Send(ctx, queue.Job{Event: e, Trace: tracing.Parent(ctx)})
 	}
 	if err != nil {
 		return fmt.Errorf("%w: %w", commit.ErrUnavailable, err)
+	}
+	return nil
+}
+
+// applyTwin is settleThin for Apply, which has no queue.
+func (w *Worker) applyTwin(ctx context.Context, e event.Event) error {
+	twin, needed, err := w.fetchTwin(ctx, e)
+	if err != nil || !needed {
+		return err
+	}
+	if err := w.Apply(ctx, twin); !errors.Is(err, commit.ErrDuplicate) {
+		return err
 	}
 	return nil
 }

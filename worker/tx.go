@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/hookonce/hookonce/event"
 	"github.com/hookonce/hookonce/internal/commit"
+	"github.com/hookonce/hookonce/internal/delivery"
 	"github.com/hookonce/hookonce/internal/table"
 	"github.com/hookonce/hookonce/worker/outbox"
 )
@@ -20,10 +20,16 @@ import (
 // have no error to check. One transaction holds 98 records, keys, writes and effects in all.
 // A Tx is for one goroutine, and only until its handler returns.
 type Tx struct {
-	tx      *commit.Tx
-	worker  *Worker
-	event   event.Event
-	effects []outbox.Effect
+	tx     *commit.Tx
+	worker *Worker
+	event  event.Event
+	// handlers are those that match the event.
+	handlers []handlerEntry
+	// running is the registration whose handler or middleware has the Tx.
+	running registration
+	effects []table.Effect
+	// facts are kept for the mirrors.
+	facts []delivery.Fact
 }
 
 // Get reads a record into a value, as JSON, and sees what the event's handlers have put. If the
@@ -32,7 +38,31 @@ func (t *Tx) Get(kind, id string, into any) (found bool, err error) { return t.t
 
 // Put stages record, which must marshal to a JSON object of at most 380 KiB. It returns the
 // version that the record has after the commit, which rises with each commit that changes it.
-func (t *Tx) Put(kind, id string, record any) (version int64) { return t.tx.Put(kind, id, record) }
+// It fails if another registration owns the kind.
+func (t *Tx) Put(kind, id string, record any) (version int64) {
+	if !t.mayWrite(kind) {
+		return 0
+	}
+	return t.tx.Put(kind, id, record)
+}
+
+// Delete stages the removal of a record, and returns the version of that change. A record that is
+// made again has a higher version.
+func (t *Tx) Delete(kind, id string) (version int64) {
+	if !t.mayWrite(kind) {
+		return 0
+	}
+	return t.tx.Delete(kind, id)
+}
+
+func (t *Tx) mayWrite(kind string) bool {
+	owner, owned := t.worker.mux.owners[kind]
+	if owned && owner != t.running {
+		t.invalid(fmt.Errorf("records of kind %q belong to %s, and others may only read them: keep yours under another kind", kind, owner.name))
+		return false
+	}
+	return true
+}
 
 // Once reports whether this is the first committed event to ask for a business key, such as
 // "ship:" and an order's number. Only the first call for a key is true, and keys never expire.
@@ -52,17 +82,17 @@ type Email = outbox.Email
 func UsableAddress(address string) bool { return outbox.UsableAddress(address) }
 
 // Email stages an email, which is sent after the commit and never twice. It fails the attempt if
-// the address is not usable or mail is off; Mux.Mail tells whether it is on.
+// an address is not usable or mail is off; Mux.Mail tells whether it is on.
 func (t *Tx) Email(email Email) {
 	switch {
-	case t.worker.mux.mail.From == "":
-		_ = t.tx.Fail(errors.New("a handler wrote an email, but mail is off: set HOOKONCE_MAIL_URL and HOOKONCE_MAIL_FROM"))
-	case !UsableAddress(email.To):
-		t.invalid(errors.New("an email's recipient is not a usable address; check it with worker.UsableAddress"))
+	case t.worker.mux.Mail().From == "":
+		_ = t.tx.Fail(errors.New("a handler wrote an email, but mail is off: set Config.MailURL and Config.MailFrom"))
+	case !UsableAddress(email.To) || email.ReplyTo != "" && !UsableAddress(email.ReplyTo):
+		t.invalid(errors.New("an email's To or ReplyTo is not a usable address; check it with worker.UsableAddress"))
 	case email.Text == "" && email.HTML == "":
 		t.invalid(errors.New("an email needs Text or HTML"))
 	default:
-		t.stage("email", []string{table.Mailto + email.To}, func(string) ([]byte, error) { return json.Marshal(email) })
+		t.stageTo(table.Mailto+email.To, "email", func(string) any { return email })
 	}
 }
 
@@ -84,27 +114,41 @@ func (t *Tx) Emit(fact Fact) {
 		t.invalid(fmt.Errorf("fact type %q is mistyped, or was not declared with Mux.Emits", fact.Type))
 		return
 	}
-	t.stage(fact.Type, t.worker.outbox.Routes.Addresses(fact.Type), func(id string) ([]byte, error) {
-		return json.Marshal(struct {
-			ID      string    `json:"id"`
-			Type    string    `json:"type"`
-			Event   string    `json:"event"`
-			Time    time.Time `json:"time"`
-			Version int64     `json:"version"`
-			Data    any       `json:"data"`
-		}{id, fact.Type, t.event.Key(), t.event.Time, fact.Version, fact.Data})
-	})
+	destinations := t.worker.routes.Matching(fact.Type)
+	if t.event.Backfill || len(destinations)+len(t.worker.mux.mirrors) == 0 {
+		return
+	}
+	data, err := json.Marshal(fact.Data)
+	if err != nil {
+		t.invalid(fmt.Errorf("stage %s: %w", fact.Type, err))
+		return
+	}
+	body := delivery.Fact{Type: fact.Type, Event: t.event.Key(), Time: t.event.Time, Version: fact.Version, Data: json.RawMessage(data)}
+	t.facts = append(t.facts, body)
+	for _, to := range destinations {
+		t.stage(to, fact.Type, func(id string) any { body.ID = id; return body })
+	}
 }
 
-func (t *Tx) stage(kind string, addresses []string, body func(id string) ([]byte, error)) {
-	for _, address := range addresses {
-		effect, err := outbox.NewEffect(t.effects, t.event, kind, address, body)
-		if err != nil {
-			t.invalid(fmt.Errorf("stage %s: %w", kind, err))
-			return
-		}
-		t.effects = append(t.effects, effect)
+// stageTo stages an effect to an address that needs no route.
+func (t *Tx) stageTo(address, kind string, body func(id string) any) *table.Effect {
+	to, err := t.worker.routes.Direct(address)
+	if err != nil {
+		t.invalid(fmt.Errorf("stage %s: %w", kind, err))
+		return nil
 	}
+	return t.stage(to, kind, body)
+}
+
+// stage returns the staged effect, or nil if the attempt is doomed.
+func (t *Tx) stage(to delivery.Destination, kind string, body func(id string) any) *table.Effect {
+	effect, err := to.NewEffect(t.effects, t.event.Key(), kind, body)
+	if err != nil {
+		t.invalid(fmt.Errorf("stage %s: %w", kind, err))
+		return nil
+	}
+	t.effects = append(t.effects, effect)
+	return &t.effects[len(t.effects)-1]
 }
 
 func (t *Tx) invalid(err error) { _ = t.tx.Fail(Permanent(err)) }

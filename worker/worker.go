@@ -22,76 +22,42 @@
 package worker
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"io/fs"
-	"log/slog"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/hookonce/hookonce/internal/delivery"
+	"github.com/hookonce/hookonce/internal/metrics"
+	"github.com/hookonce/hookonce/internal/secret"
+	"github.com/hookonce/hookonce/internal/tracing"
 
-	"github.com/hookonce/hookonce/event"
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/hookonce/hookonce/internal/commit"
 	"github.com/hookonce/hookonce/internal/queue"
 	"github.com/hookonce/hookonce/internal/table"
-	"github.com/hookonce/hookonce/stripeapi"
 	"github.com/hookonce/hookonce/worker/outbox"
 )
 
-// Config needs only AWS; every other zero value is a safe default.
-type Config struct {
-	AWS aws.Config
-	// Name is the stack's, which names its table and queues. The default is "hookonce".
-	Name string
-	// Outbox says where effects go.
-	Outbox outbox.Config
-	// Welcome and Templates reach handlers through Mux.Mail.
-	Welcome   bool
-	Templates fs.FS
-	// Stripe, if set, is asked for what events leave out.
-	Stripe *stripeapi.Client
-	// StartAt is the cutover: an earlier event is booked without any effect.
-	StartAt time.Time
-	// Visibility is how long a dead process keeps a message or a lease. The default is 30 seconds.
-	Visibility time.Duration
-	// RetryBase is the first back-off. The default is 5 seconds.
-	RetryBase time.Duration
-	// RetryFor is how long an event whose handler fails is retried. The default is an hour.
-	RetryFor time.Duration
-	// Log gets one line for each event and effect. The default is slog's.
-	Log *slog.Logger
-	// Metrics, if set, gets the worker's collectors.
-	Metrics prometheus.Registerer
-}
-
-func (c Config) withDefaults() (Config, error) {
-	c.Name = cmp.Or(c.Name, "hookonce")
-	c.Visibility = cmp.Or(c.Visibility, 30*time.Second)
-	c.RetryBase = cmp.Or(c.RetryBase, 5*time.Second)
-	c.RetryFor = cmp.Or(c.RetryFor, time.Hour)
-	c.Log = cmp.Or(c.Log, slog.Default())
-	if c.Visibility < time.Second || c.Visibility > time.Hour {
-		return c, fmt.Errorf("HOOKONCE_VISIBILITY: %s is not between 1s and 1h", c.Visibility)
-	}
-	if c.RetryBase < time.Millisecond || c.RetryBase > queue.MaxBackoff {
-		return c, fmt.Errorf("HOOKONCE_RETRY_BASE: %s is not between 1ms and %s", c.RetryBase, queue.MaxBackoff)
-	}
-	return c, nil
-}
-
 // Worker applies the events of one stack. Any number of workers may serve a stack at once.
 type Worker struct {
-	cfg    Config
-	mux    Mux
+	cfg Config
+	mux Mux
+	// chain is the middleware around an event's handlers.
+	chain  Handler
+	routes delivery.Routes
 	guard  *commit.Guard
 	table  *table.Table
-	outbox *outbox.Outbox
+	outbox *delivery.Outbox
 	queues queue.Client
+	// outcomeQueue is the events queue, once a task or a timer has needed it.
+	outcomeQueue atomic.Pointer[queue.Queue]
 
+	tracer   tracing.Tracer
+	metrics  metrics.Registry
 	outcomes *prometheus.CounterVec
 	commits  prometheus.Histogram
 }
@@ -99,48 +65,61 @@ type Worker struct {
 // New registers the handlers and checks the configuration. It calls AWS only to read routes that
 // are given as "ssm:/path".
 func New(ctx context.Context, cfg Config, register ...func(*Mux)) (*Worker, error) {
-	cfg, err := cfg.withDefaults()
+	w, err := newWorker(cfg, register)
 	if err != nil {
 		return nil, err
 	}
-	w := &Worker{
-		cfg:   cfg,
-		table: table.New(cfg.AWS, cfg.Name), queues: queue.NewClient(cfg.AWS, cfg.Name),
-	}
-	w.guard = commit.New(w.table)
-	w.mux.sources = []string{event.Stripe, event.SNS, event.SQS}
-	w.outbox, err = outbox.New(ctx, cfg.Outbox, outbox.Host{
-		AWS: cfg.AWS, Table: cfg.Name, Lease: cfg.Visibility, RetryBase: cfg.RetryBase, Log: cfg.Log, Metrics: cfg.Metrics,
-	})
-	if err != nil {
+	cfg = w.cfg
+	if err := w.mux.check(); err != nil {
 		return nil, err
 	}
-
-	w.mux.mail = MailSettings{Welcome: cfg.Welcome, Templates: cfg.Templates}
-	if cfg.Outbox.MailURL != "" {
-		w.mux.mail.From = cfg.Outbox.MailFrom
-	}
-	for _, add := range register {
-		add(&w.mux)
-	}
-	if w.mux.err != nil {
-		return nil, w.mux.err
+	if err := w.readRoutes(ctx); err != nil {
+		return nil, err
 	}
 	for _, h := range w.mux.handlers {
 		h.pattern.WarnIfMistyped(cfg.Log)
 	}
-	if err := w.outbox.Routes.Check(w.mux.sources, w.mux.facts); err != nil {
-		return nil, fmt.Errorf("HOOKONCE_ROUTES: %w", err)
-	}
-
-	metrics := promauto.With(cfg.Metrics)
-	w.outcomes = metrics.NewCounterVec(prometheus.CounterOpts{
-		Name: "hookonce_events_total", Help: "Messages taken from the queues, by outcome; a repeat counts as duplicate.",
-	}, []string{"outcome"})
-	w.commits = metrics.NewHistogram(prometheus.HistogramOpts{
-		Name: "hookonce_commit_seconds", Help: "Time from taking an event to its commit.",
+	w.table, w.queues = table.New(cfg.AWS, cfg.Name), queue.NewClient(cfg.AWS, cfg.Name)
+	w.tracer, w.metrics = tracing.New(cfg.TracerProvider), metrics.New(cfg.Metrics, cfg.Name)
+	w.guard = commit.New(w.table)
+	w.guard.OwnerKey, w.guard.Tracer = cfg.Owner, w.tracer
+	w.outbox = delivery.New(delivery.Config{
+		Table: w.table, Routes: w.routes, Lease: cfg.Visibility, RetryBase: cfg.RetryBase, Log: cfg.Log, Metrics: w.metrics, Tracer: w.tracer,
 	})
+	w.outcomes = w.metrics.Counter("hookonce_events_total", "Messages taken from the queues, by outcome; a repeat counts as duplicate.", "outcome")
+	w.commits = w.metrics.Histogram("hookonce_commit_seconds", "Time from taking an event to its commit.")
 	return w, nil
+}
+
+// newWorker returns a worker that has its registrations and nothing else.
+func newWorker(cfg Config, register []func(*Mux)) (*Worker, error) {
+	cfg, err := cfg.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	builtIn, err := outbox.Senders(cfg.AWS, cfg.Outbox)
+	if err != nil {
+		return nil, err
+	}
+	w := &Worker{cfg: cfg}
+	w.mux.fill(cfg, register)
+	w.mux.senders = slices.Concat([]outbox.Sender{taskSender{w}, timerSender{w}}, w.mux.senders, builtIn)
+	w.chain = w.mux.chain()
+	return w, nil
+}
+
+func (w *Worker) readRoutes(ctx context.Context) (err error) {
+	w.routes, err = secret.Read(ctx, w.cfg.AWS, "Config.Routes", w.cfg.Outbox.Routes, delivery.Adapt(w.mux.senders).ParseRoutes)
+	if err != nil {
+		return err
+	}
+	if err := w.routes.Check(w.mux.sources, w.mux.facts); err != nil {
+		return fmt.Errorf("Config.Routes: %w", err)
+	}
+	for _, p := range w.routes.Patterns() {
+		p.WarnIfMistyped(w.cfg.Log)
+	}
+	return w.routes.Usable()
 }
 
 const (
@@ -149,7 +128,7 @@ const (
 	effectGrace  = 3 * time.Second
 )
 
-// Run consumes both queues and sweeps the outbox until ctx ends, and then drains: events that were
+// Run consumes the queues and sweeps the outbox until ctx ends, and then drains: events that were
 // started are finished, the others are released, and no email is cut short. It returns an error
 // only if the table or a queue cannot be found at the start.
 func (w *Worker) Run(ctx context.Context) error {
@@ -167,6 +146,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	for _, c := range consumers {
 		loops.Go(func() { c.Run(ctx, work) })
 	}
+	loops.Go(func() { w.watchHealth(ctx) })
 	w.outbox.Run(ctx)
 
 	defer time.AfterFunc(handlerGrace, abandon).Stop()

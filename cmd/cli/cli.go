@@ -12,10 +12,10 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/hookonce/hookonce/ingest"
 
 	"github.com/alecthomas/kong"
 	"github.com/aws/smithy-go"
@@ -24,8 +24,7 @@ import (
 	"github.com/hookonce/hookonce/worker"
 )
 
-// version is set by the linker in a release.
-var version string
+const version = "0.2.0"
 
 type commands struct {
 	Local localCommands `embed:""`
@@ -51,10 +50,14 @@ type commands struct {
 // app is what every command gets.
 type app struct {
 	register []func(*worker.Mux)
-	stdout   io.Writer
-	stderr   io.Writer
-	log      *slog.Logger
-	unknown  []string
+	doors    []ingest.Door
+	traces   traces
+	// variables are the names of the settings, by the Config fields that they fill.
+	variables map[string]string
+	stdout    io.Writer
+	stderr    io.Writer
+	log       *slog.Logger
+	unknown   []string
 }
 
 // exitError ends the program with a status of its own. With a nil error, nothing more is printed.
@@ -65,12 +68,13 @@ type exitError struct {
 
 func (e exitError) Error() string { return fmt.Sprint(e.err) }
 
-// Main runs the command in os.Args with the given handlers, and exits. Under Lambda it serves the
+// Main runs the command in os.Args, and exits. Under Lambda it serves the
 // runtime instead. SIGINT or SIGTERM makes it drain; a second one ends it at once.
-func Main(register ...func(*worker.Mux)) {
+func (p Program) Main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
-	a := &app{register: register, stdout: os.Stdout, stderr: os.Stderr, log: slog.New(slog.NewJSONHandler(os.Stderr, nil))}
+	a := &app{register: p.Register, doors: p.Doors, stdout: os.Stdout, stderr: os.Stderr}
+	a.log = slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{ReplaceAttr: a.nameVariablesInLog}))
 	slog.SetDefault(a.log)
 
 	err := a.run(ctx, os.Args[1:])
@@ -79,7 +83,7 @@ func Main(register ...func(*worker.Mux)) {
 		err, status = exit.err, exit.status
 	}
 	if err != nil {
-		fmt.Fprintln(a.stderr, "hookonce:", printable(explainDeadEndpoint(err).Error()))
+		fmt.Fprintln(a.stderr, "hookonce:", printable(a.nameVariables(explainDeadEndpoint(err).Error())))
 		status = cmp.Or(status, 1)
 	}
 	os.Exit(status)
@@ -98,8 +102,8 @@ func (a *app) run(ctx context.Context, args []string) error {
 	}
 	parser, err := kong.New(grammar,
 		kong.Name("hookonce"),
-		kong.Description("Applies each Stripe, SNS and SQS event once, however often it is delivered."),
-		kong.Vars{"version": "hookonce " + buildVersion(), "samples": strings.Join(samples.Names(), ", ")},
+		kong.Description("Applies each webhook and queued event once, however often it is delivered."),
+		kong.Vars{"version": "hookonce " + version, "samples": strings.Join(samples.Names(), ", ")},
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 110}),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Bind(a),
@@ -111,24 +115,12 @@ func (a *app) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return exitError{fmt.Errorf("%w; see --help", err), 2}
 	}
-	a.unknown = unknownSettings(parser.Model)
-	return command.Run()
-}
-
-// unknownSettings lists the variables that look like hookonce's and are not.
-func unknownSettings(model *kong.Application) (names []string) {
-	for _, entry := range os.Environ() {
-		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "HOOKONCE_") {
-			names = append(names, name)
-		}
+	a.unknown, a.variables = unknownSettings(parser.Model), variablesByField(parser.Model)
+	if a.traces, err = startTraces(ctx); err != nil {
+		return err
 	}
-	_ = kong.Visit(model, func(node kong.Visitable, next kong.Next) error {
-		if flag, ok := node.(*kong.Flag); ok {
-			names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(flag.Envs, name) })
-		}
-		return next(nil)
-	})
-	return names
+	defer a.traces.flush(ctx)
+	return command.Run()
 }
 
 // explainDeadEndpoint is for a shell that still points at a `dev` that has ended.
@@ -138,26 +130,4 @@ func explainDeadEndpoint(err error) error {
 		return fmt.Errorf("nothing answers at AWS_ENDPOINT_URL: unset it, or export what the running `hookonce dev` printed (%w)", err)
 	}
 	return err
-}
-
-// trimSettings makes a pasted value read like a clean one, and an empty one like none.
-func trimSettings() {
-	for _, entry := range os.Environ() {
-		name, value, _ := strings.Cut(entry, "=")
-		if !strings.HasPrefix(name, "HOOKONCE_") && !strings.HasPrefix(name, "STRIPE_") {
-			continue
-		}
-		if value = strings.TrimSpace(value); value == "" {
-			_ = os.Unsetenv(name)
-		} else {
-			_ = os.Setenv(name, value)
-		}
-	}
-}
-
-func buildVersion() string {
-	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
-		return info.Main.Version
-	}
-	return version
 }

@@ -110,7 +110,7 @@ func (a *app) newPlayground(
 	if err := createStack(ctx, g.aws, g.name); err != nil {
 		return nil, err
 	}
-	if err := g.addWorker(ctx, s.workerSettings, s.StripeWebhookSecret); err != nil {
+	if err := g.addWorker(ctx, s.workerSettings, s.sharedSettings); err != nil {
 		return nil, err
 	}
 	address, err := g.addDoors(ctx, s.doorSettings, cmp.Or(s.Listen, "127.0.0.1:8080"))

@@ -87,7 +87,7 @@ func (c *doctorCommand) examineWorker(ctx context.Context, p *process) ops.Findi
 	settings.MailURL, mailErr = secret.Read(ctx, p.aws, "HOOKONCE_MAIL_URL", c.MailURL, asIs)
 	err := cmp.Or(signingErr, mailErr)
 	if err == nil {
-		_, err = p.newWorker(ctx, settings, c.StripeWebhookSecret)
+		_, err = p.newWorker(ctx, settings, c.sharedSettings)
 	}
 	fine := "valid"
 	if c.Routes == "" {

@@ -12,9 +12,7 @@ import (
 )
 
 type doorSettings struct {
-	stripeSecretSettings
-	modeSettings
-	sourceSettings
+	sharedSettings
 	SNSTopics string `name:"sns-topics" env:"HOOKONCE_SNS_TOPICS" field:"SNSTopics" placeholder:"ARNS" help:"The topics that may post to /sns, with commas between them."`
 }
 

@@ -4,8 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/hookonce/hookonce/internal/delivery"
+	"github.com/hookonce/hookonce/worker/outbox"
 
 	"github.com/hookonce/hookonce/cmd/internal/ops"
 )
@@ -80,12 +84,14 @@ func effectNote(e ops.Effect) string {
 type effectsRetryCommand struct {
 	stackSettings
 	effectChoice
-	To string `placeholder:"ADDRESS" help:"Send them to this URL or topic ARN instead. Not for emails."`
+	To    string `placeholder:"ADDRESS" help:"Send them to this URL or topic ARN instead. Not for emails."`
+	Again bool   `help:"Send an email a second time although it may have arrived. Needs its ID."`
+	routeSettings
 	paceFlag
 }
 
 func (*effectsRetryCommand) Help() string {
-	return `Give IDs or a filter; a filter without --state takes dead and pending effects. Each gets three days of attempts afresh. An email that is uncertain, sent or dismissed goes again only when you give its ID.
+	return `Give IDs or a filter; a filter without --state takes dead and pending effects. Each gets three days of attempts afresh. An email that may have arrived goes again only when you give its ID and --again. A --to with a login or a query must be one of the routes.
 
   hookonce effects retry fx_1
   hookonce effects retry --target https://example.com/hook --since 3d --dry-run
@@ -105,7 +111,31 @@ func (c *effectsRetryCommand) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	return a.printChanges(c.changeFlags, "No effect to retry.", stack.RetryEffects(ctx, choice, c.To, pace))
+	to, err := c.destination(ctx, a)
+	if err != nil {
+		return err
+	}
+	return a.printChanges(c.changeFlags, "No effect to retry.", stack.RetryEffects(ctx, choice, ops.Retry{To: to, Again: c.Again, Pace: pace}))
+}
+
+// destination is nil without --to.
+func (c *effectsRetryCommand) destination(ctx context.Context, a *app) (*delivery.Destination, error) {
+	if c.To == "" {
+		return nil, nil
+	}
+	cfg, err := c.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	routes, err := a.routes(ctx, cfg, outbox.Config{Routes: c.Routes})
+	if err != nil {
+		return nil, err
+	}
+	to, err := routes.Named(c.To)
+	if err != nil {
+		return nil, fmt.Errorf("--to: %w", err)
+	}
+	return &to, nil
 }
 
 type effectsDismissCommand struct {

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/hookonce/hookonce/cmd/internal/ops"
-	"github.com/hookonce/hookonce/internal/secret"
 	"github.com/hookonce/hookonce/worker/outbox"
 )
 
@@ -217,7 +216,7 @@ func (c *eventsReplayCommand) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	stack := ops.New(cfg, c.Name)
-	routes, err := secret.Read(ctx, cfg, "HOOKONCE_ROUTES", c.Routes, outbox.ParseRoutes)
+	routes, err := a.routes(ctx, cfg, outbox.Config{Routes: c.Routes})
 	if err = cmp.Or(err, stack.Check(ctx)); err != nil {
 		return err
 	}

@@ -21,7 +21,6 @@ type lambdaCommand struct {
 	stackSettings
 	doorSettings
 	workerSettings
-	stripeAPISettings
 
 	process *process
 	doors   http.Handler
@@ -50,6 +49,7 @@ func (c *lambdaCommand) Run(ctx context.Context, a *app) error {
 }
 
 func (c *lambdaCommand) invoke(ctx context.Context, in invocation) (reply any, err error) {
+	defer c.process.traces.flush(ctx)
 	if in.RequestContext.HTTP.Method != "" {
 		return c.answer(ctx, in.LambdaFunctionURLRequest)
 	}
@@ -62,7 +62,7 @@ func (c *lambdaCommand) invoke(ctx context.Context, in invocation) (reply any, e
 		return nil, errors.New(`unknown invocation: expected a function URL request, SQS records, or {"task":"sweep"} or {"task":"reconcile"}`)
 	}
 	if c.worker == nil {
-		if c.worker, err = c.process.newWorker(ctx, c.workerSettings, c.StripeWebhookSecret); err != nil {
+		if c.worker, err = c.process.newWorker(ctx, c.workerSettings, c.sharedSettings); err != nil {
 			return nil, err
 		}
 	}

@@ -29,8 +29,11 @@ type serveCommand struct {
 
 func (c *serveCommand) Run(ctx context.Context, a *app) error {
 	return a.serve(ctx, c.stackSettings, c.metricsSettings, func(p *process) error {
-		if err := p.addWorker(ctx, c.workerSettings, c.StripeWebhookSecret); err != nil {
+		if err := p.addWorker(ctx, c.workerSettings, c.sharedSettings); err != nil {
 			return err
+		}
+		if c.queueSettings.given() && !c.doorSettings.given() && len(a.doors) == 0 {
+			return nil // every event comes through a queue
 		}
 		_, err := p.addDoors(ctx, c.doorSettings, c.Listen)
 		return err
@@ -54,13 +57,13 @@ func (c *ingestCommand) Run(ctx context.Context, a *app) error {
 type workerCommand struct {
 	stackSettings
 	metricsSettings
-	stripeSecretSettings
+	sharedSettings
 	workerSettings
 }
 
 func (c *workerCommand) Run(ctx context.Context, a *app) error {
 	return a.serve(ctx, c.stackSettings, c.metricsSettings, func(p *process) error {
-		return p.addWorker(ctx, c.workerSettings, c.StripeWebhookSecret)
+		return p.addWorker(ctx, c.workerSettings, c.sharedSettings)
 	})
 }
 
@@ -87,6 +90,8 @@ type process struct {
 	name    string
 	metrics *prometheus.Registry
 	parts   []func(context.Context) error
+	// wrapTransport, if set, wraps the transport of routed calls.
+	wrapTransport func(http.RoundTripper) http.RoundTripper
 }
 
 func (a *app) newProcess(cfg aws.Config, name string) *process {
@@ -113,20 +118,20 @@ func (p *process) run(ctx context.Context) error {
 	return nil // a signal during start-up
 }
 
-func (p *process) newWorker(ctx context.Context, s workerSettings, stripeSecret string) (*worker.Worker, error) {
-	cfg, err := s.config(p.aws, p.name)
+func (p *process) newWorker(ctx context.Context, s workerSettings, shared sharedSettings) (*worker.Worker, error) {
+	cfg, register, err := p.workerSetup(p.aws, p.name, s, shared)
 	if err != nil {
 		return nil, err
 	}
-	if err := checkSecretsDiffer(ctx, p.aws, stripeSecret, s.SigningSecret); err != nil {
+	if err := checkSecretsDiffer(ctx, p.aws, shared.StripeWebhookSecret, s.SigningSecret); err != nil {
 		return nil, err
 	}
-	cfg.Log, cfg.Metrics = p.log, p.metrics
-	return worker.New(ctx, cfg, p.register...)
+	cfg.Metrics, cfg.TracerProvider, cfg.Outbox.WrapTransport = p.metrics, p.traces.provider(), p.wrapTransport
+	return worker.New(ctx, cfg, register...)
 }
 
-func (p *process) addWorker(ctx context.Context, s workerSettings, stripeSecret string) error {
-	w, err := p.newWorker(ctx, s, stripeSecret)
+func (p *process) addWorker(ctx context.Context, s workerSettings, shared sharedSettings) error {
+	w, err := p.newWorker(ctx, s, shared)
 	if err == nil {
 		p.parts = append(p.parts, w.Run)
 	}
@@ -138,7 +143,7 @@ func (p *process) newDoors(ctx context.Context, s doorSettings) (http.Handler, e
 	if err != nil {
 		return nil, err
 	}
-	cfg.Log, cfg.Metrics = p.log, p.metrics
+	cfg.Doors, cfg.Log, cfg.Metrics, cfg.TracerProvider = p.doors, p.log, p.metrics, p.traces.provider()
 	return ingest.New(ctx, cfg)
 }
 

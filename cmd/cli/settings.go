@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,8 +15,6 @@ import (
 	"github.com/aws/smithy-go/logging"
 
 	"github.com/hookonce/hookonce/internal/secret"
-	"github.com/hookonce/hookonce/worker"
-	"github.com/hookonce/hookonce/worker/outbox"
 )
 
 // Each command embeds the groups of settings that it uses.
@@ -27,7 +24,7 @@ type stackSettings struct {
 }
 
 type listenSettings struct {
-	Listen string `env:"HOOKONCE_LISTEN" placeholder:"ADDRESS" help:"Where /stripe, /sns and /healthz listen. Default: :8080, and 127.0.0.1:8080 in dev."`
+	Listen string `env:"HOOKONCE_LISTEN" placeholder:"ADDRESS" help:"Where /stripe, /sns, /in/NAME and /healthz listen. Default: :8080, and 127.0.0.1:8080 in dev."`
 }
 
 type metricsSettings struct {
@@ -39,7 +36,22 @@ type modeSettings struct {
 }
 
 type stripeSecretSettings struct {
-	StripeWebhookSecret string `env:"STRIPE_WEBHOOK_SECRET" placeholder:"SECRETS" help:"Stripe's signing secrets (whsec_…) with commas between them, or ssm:/path."`
+	StripeWebhookSecret string `env:"STRIPE_WEBHOOK_SECRET" field:"StripeSecret" placeholder:"SECRETS" help:"Stripe's signing secrets (whsec_…) with commas between them, or ssm:/path."`
+}
+
+// sharedSettings are those that both the endpoint and the worker read.
+type sharedSettings struct {
+	stripeSecretSettings
+	modeSettings
+	sourceSettings
+}
+
+type ownerSettings struct {
+	Owner string `env:"HOOKONCE_OWNER" field:"Owner" placeholder:"KEY" help:"Where your own ID for a customer is: a metadata key, or client_reference_id."`
+}
+
+type signingSettings struct {
+	SigningSecret string `env:"HOOKONCE_SIGNING_SECRET" field:"SigningSecret" placeholder:"SECRETS" help:"Signs outgoing HTTP (whsec_ and base64), or ssm:/path. An HTTP route requires it."`
 }
 
 type cutoverSettings struct {
@@ -47,19 +59,26 @@ type cutoverSettings struct {
 }
 
 type routeSettings struct {
-	Routes string `env:"HOOKONCE_ROUTES" placeholder:"ROUTES" help:"PATTERN=URL or PATTERN=TOPIC-ARN, with white space between them, or ssm:/path."`
+	Routes string `env:"HOOKONCE_ROUTES" field:"Routes" placeholder:"ROUTES" help:"PATTERN=URL or PATTERN=TOPIC-ARN, with white space between them, or ssm:/path."`
 }
 
 type workerSettings struct {
 	cutoverSettings
 	routeSettings
-	SigningSecret string        `env:"HOOKONCE_SIGNING_SECRET" placeholder:"SECRETS" help:"Signs outgoing HTTP (whsec_ and base64), or ssm:/path. An HTTP route requires it."`
-	MailURL       string        `env:"HOOKONCE_MAIL_URL" placeholder:"URL" help:"smtp://USER:PASSWORD@HOST:PORT, smtps://…, ses://[REGION] or ssm:/path. Default: no mail."`
-	MailFrom      string        `env:"HOOKONCE_MAIL_FROM" placeholder:"SENDER" help:"The sender, as in 'Shop <billing@example.com>'."`
-	Welcome       onOff         `env:"HOOKONCE_WELCOME" help:"Send a welcome email for each customer.created."`
-	Templates     string        `env:"HOOKONCE_TEMPLATES" placeholder:"FOLDER" help:"A folder of email templates that replace the built-in ones."`
-	Visibility    time.Duration `env:"HOOKONCE_VISIBILITY" default:"30s" help:"How long a dead process keeps a message or a lease."`
-	RetryBase     time.Duration `env:"HOOKONCE_RETRY_BASE" default:"5s" help:"The first back-off."`
+	signingSettings
+	ownerSettings
+	askSettings
+	databaseSettings
+	queueSettings
+	MailURL             string        `env:"HOOKONCE_MAIL_URL" field:"MailURL" placeholder:"URL" help:"smtp://USER:PASSWORD@HOST:PORT, smtps://…, ses://[REGION], resend://API-KEY or ssm:/path. Default: no mail."`
+	MailFrom            string        `env:"HOOKONCE_MAIL_FROM" field:"MailFrom" placeholder:"SENDER" help:"The sender, as in 'Shop <billing@example.com>'."`
+	MailReplyTo         string        `env:"HOOKONCE_MAIL_REPLY_TO" field:"MailReplyTo" placeholder:"ADDRESS" help:"Where replies to billing's emails go. Default: the sender."`
+	SESConfigurationSet string        `name:"ses-configuration-set" env:"HOOKONCE_SES_CONFIGURATION_SET" placeholder:"NAME" help:"The configuration set through which SES reports what became of each email."`
+	ResendBaseURL       string        `env:"RESEND_BASE_URL" field:"ResendBaseURL" placeholder:"URL" help:"Where Resend's API is. Default: https://api.resend.com."`
+	Welcome             onOff         `env:"HOOKONCE_WELCOME" help:"Send a welcome email for each customer.created."`
+	Templates           string        `env:"HOOKONCE_TEMPLATES" placeholder:"FOLDER" help:"A folder of email templates that replace the built-in ones."`
+	Visibility          time.Duration `env:"HOOKONCE_VISIBILITY" field:"Visibility" default:"30s" help:"How long a dead process keeps a message or a lease."`
+	RetryBase           time.Duration `env:"HOOKONCE_RETRY_BASE" field:"RetryBase" default:"5s" help:"The first back-off."`
 }
 
 // onOff is a switch that also takes "on" and "off".
@@ -129,24 +148,6 @@ func (s cutoverSettings) startAt() (time.Time, error) {
 		return at, fmt.Errorf("HOOKONCE_START_AT: %q is not a time with its zone, as in 2027-01-31T09:00:00Z", s.StartAt)
 	}
 	return at, nil
-}
-
-func (s workerSettings) config(cfg aws.Config, name string) (worker.Config, error) {
-	startAt, err := s.startAt()
-	c := worker.Config{
-		AWS: cfg, Name: name, StartAt: startAt, Welcome: bool(s.Welcome), Visibility: s.Visibility, RetryBase: s.RetryBase,
-		Outbox: outbox.Config{Routes: s.Routes, SigningSecret: s.SigningSecret, MailURL: s.MailURL, MailFrom: s.MailFrom},
-	}
-	if s.MailURL == "" && (s.MailFrom != "" || c.Welcome) {
-		return c, errors.New("HOOKONCE_MAIL_URL: not set, so no email would be sent; set it, or unset HOOKONCE_MAIL_FROM and HOOKONCE_WELCOME")
-	}
-	if s.Templates != "" {
-		if _, err := os.ReadDir(s.Templates); err != nil {
-			return c, fmt.Errorf("HOOKONCE_TEMPLATES: %w", err)
-		}
-		c.Templates = os.DirFS(s.Templates)
-	}
-	return c, err
 }
 
 // checkSecretsDiffer keeps a receiver, which knows the signing secret, from being able to forge

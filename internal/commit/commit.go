@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/hookonce/hookonce/internal/table"
 )
 
@@ -38,7 +40,9 @@ func (tx *Tx) commit() error {
 	for i, w := range writes {
 		items[i] = w.item
 	}
-	err = tx.guard.table.Commit(tx.ctx, items)
+	ctx, span := tx.guard.Tracer.Start(tx.ctx, "", "commit", trace.SpanKindClient)
+	err = tx.guard.table.Commit(ctx, items)
+	span.End(err)
 	if err == nil {
 		tx.handOver()
 		tx.committed()

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hookonce/hookonce/internal/tracing"
+
 	"github.com/hookonce/hookonce/event"
 	"github.com/hookonce/hookonce/internal/backoff"
 	"github.com/hookonce/hookonce/internal/pack"
@@ -28,6 +30,8 @@ const maxAttempts = 12
 
 // Guard applies events to one table. It is safe for concurrent use.
 type Guard struct {
+	// Tracer gets a span for each commit.
+	Tracer tracing.Tracer
 	// OwnerKey is the metadata key that names an owner, which a redacted event keeps. Set it before the first Apply.
 	OwnerKey string
 

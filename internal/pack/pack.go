@@ -16,33 +16,50 @@ const (
 	MaxUnpacked = 4 << 20
 )
 
-// dictionary is the skeleton of Stripe's common events. It halves a typical one, which brings most
-// under the 1 KB of a write unit. Stored bodies need these very bytes: to change them, add a
-// second dictionary under a new ID and keep this one for reading.
-//
-//go:embed dictionary.txt
-var dictionary []byte
-
-const dictionaryID = 1
-
-// Neither constructor can fail with these options.
+// The dictionaries bring most bodies under the 1 KB of a write unit. Stored bodies need these very
+// bytes: to change one, add another under a new ID and keep the old one for reading.
 var (
-	encoder, _ = zstd.NewWriter(nil,
+	// eventDictionary is the skeleton of Stripe's common events.
+	//
+	//go:embed dictionary.txt
+	eventDictionary []byte
+	// effectDictionary is the skeleton of the built-in emails and of billing's facts.
+	//
+	//go:embed effects.txt
+	effectDictionary []byte
+)
+
+const (
+	eventDictionaryID  = 1
+	effectDictionaryID = 2
+)
+
+// No constructor can fail with these options.
+var (
+	eventEncoder  = newEncoder(eventDictionaryID, eventDictionary)
+	effectEncoder = newEncoder(effectDictionaryID, effectDictionary)
+	decoder, _    = zstd.NewReader(nil, zstd.WithDecoderMaxMemory(MaxUnpacked),
+		zstd.WithDecoderDictRaw(eventDictionaryID, eventDictionary), zstd.WithDecoderDictRaw(effectDictionaryID, effectDictionary))
+)
+
+func newEncoder(id uint32, dictionary []byte) *zstd.Encoder {
+	encoder, _ := zstd.NewWriter(nil,
 		zstd.WithEncoderLevel(zstd.SpeedFastest),
 		zstd.WithAllLitEntropyCompression(true),
-		zstd.WithEncoderDictRaw(dictionaryID, dictionary),
+		zstd.WithEncoderDictRaw(id, dictionary),
 		zstd.WithWindowSize(256<<10),
 		zstd.WithLowerEncoderMem(true),
 		zstd.WithZeroFrames(true))
-	decoder, _ = zstd.NewReader(nil, zstd.WithDecoderDictRaw(dictionaryID, dictionary), zstd.WithDecoderMaxMemory(MaxUnpacked))
-)
-
-// Pack returns body as one Zstandard frame.
-func Pack(body []byte) []byte {
-	return encoder.EncodeAll(body, make([]byte, 0, len(body)/4))
+	return encoder
 }
 
-// Unpack reverses Pack.
+// Pack returns an event's body as one Zstandard frame.
+func Pack(body []byte) []byte { return eventEncoder.EncodeAll(body, make([]byte, 0, len(body)/4)) }
+
+// PackEffect is Pack for the body of an email, a fact or a task.
+func PackEffect(body []byte) []byte { return effectEncoder.EncodeAll(body, make([]byte, 0, 512)) } //nolint:revive // it stands beside Pack
+
+// Unpack reverses Pack and PackEffect.
 func Unpack(packed []byte) ([]byte, error) {
 	body, err := decoder.DecodeAll(packed, nil)
 	if err != nil {

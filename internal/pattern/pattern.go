@@ -5,6 +5,8 @@ import (
 	"errors"
 	"regexp"
 	"strings"
+
+	"github.com/hookonce/hookonce/event"
 )
 
 // Pattern is "source:type", where * in the type stands for any text, or "*" for everything.
@@ -13,7 +15,7 @@ type Pattern struct {
 	literals []string // the text between the stars
 }
 
-var form = regexp.MustCompile(`^(?:([a-z][a-z0-9_-]*):[\w.*\[\]-]+|\*:\*|\*)$`)
+var form = regexp.MustCompile(`^(?:([a-z][a-z0-9_-]*):[\w.*/\[\]-]+|\*:\*|\*)$`)
 
 // Parse reads a pattern. Its error does not repeat text, which may be part of a secret.
 func Parse(text string) (Pattern, error) {
@@ -29,8 +31,12 @@ func (p Pattern) Source() string { return p.source }
 
 func (p Pattern) String() string { return strings.Join(p.literals, "*") }
 
-// Match reports whether the whole name fits the pattern.
+// Match reports whether the whole name fits the pattern. The events of tasks and timers are a
+// program's own business, so they fit only a pattern that names their source.
 func (p Pattern) Match(name string) bool {
+	if p.source == "" && (strings.HasPrefix(name, event.Task+":") || strings.HasPrefix(name, event.Timer+":")) {
+		return false
+	}
 	rest, ok := strings.CutPrefix(name, p.literals[0])
 	last := len(p.literals) - 1
 	if !ok || last == 0 {

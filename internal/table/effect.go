@@ -1,195 +1,173 @@
 package table
 
 import (
-	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
-	"fmt"
 	"net/url"
-	"strconv"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
-
-	"github.com/hookonce/hookonce/internal/pack"
+	"github.com/hookonce/hookonce/event"
 )
 
-// The states of an effect. Only Sent and Dismissed ones are closed, and expire.
+// The states of an effect. A task can also be Failed, once its failure has gone to a handler.
 const (
-	Pending   = "pending"
+	Pending = "pending"
+	// Scheduled is a timer that is not due yet.
+	Scheduled = "scheduled"
 	Sent      = "sent"
 	Dead      = "dead"
 	Uncertain = "uncertain"
 	Dismissed = "dismissed"
 )
 
-// Mailto begins the address of an email.
-const Mailto = "mailto:"
+// Mailto begins the address of an email, and MailLane is the lane of all emails.
+const (
+	Mailto   = "mailto:"
+	MailLane = "mail"
+)
 
-// ErrChanged means that someone else has written the item since it was read.
-var ErrChanged = errors.New("the item has changed")
-
-// Effect is an email, an HTTP call or an SNS message that a committed event owes.
+// Effect is something that a committed event owes: an email, a call, a message, a task or a timer.
 type Effect struct {
 	// ID is also the idempotency key.
 	ID string
 	// Event is the key of the event that caused it.
 	Event string
-	// Type is the name of the event or fact that is sent, or "email".
+	// Type is the name of the event or fact that is sent, or "email", or that of the task or timer.
 	Type string
-	// Address is a mailto: address, a topic's ARN, or a URL. It may hold credentials: show Target instead.
+	// Address is where it goes. In format 1 a URL had its login and query, so show Target instead.
 	Address string
+	// Route, if set, says which route has the login and query that belong to Address.
+	Route string
+	// Lane groups the effects that fail and recover together. Empty means those of one address.
+	Lane string
 	// Body is packed. It is nil where the event's payload is too large to copy, and is held instead.
 	Body []byte
+	// AtMostOnce marks an effect whose receiver does not always absorb a repeat, such as an email.
+	AtMostOnce bool
+	// Backfill marks a task of a backfilled event, whose outcome is backfill too.
+	Backfill bool
+	// Trace is the W3C traceparent of the commit.
+	Trace string
 
 	State string
-	// Token fences writes: see Swap.
+	// Token changes with each change of hands, and fences writes: see Swap.
 	Token string
-	// Leased says that an attempt may be under way until Due.
-	Leased   bool
-	Attempts int
-	Error    string
-	// Opened is when the effect last became pending by a commit or an operator.
+	// HeldUntil is the end of a worker's lease. The commit gives the first lease to the committing worker.
+	HeldUntil time.Time
+	// InDoubt says that an attempt may have taken effect. Another is then safe only before RepeatUntil.
+	InDoubt     bool
+	RepeatUntil time.Time
+	// Resends counts how often an operator has asked for it again although it may have arrived.
+	Resends int
+	// Outcome is how a task has ended: Sent, Failed or Dismissed. Type and Body are then those of
+	// the event that says so, and Outcome becomes the state once that event is queued.
+	Outcome string
+
+	// Attempts counts all attempts, and Failures those that have failed since Opened.
+	Attempts, Failures int
+	Error              string
+	History            []Note
+	// Opened is when a commit or an operator last made the effect pending. Due is its next attempt,
+	// or else when it got its state.
 	Created, Opened, Due time.Time
 }
 
-// IsEmail tells the effects that must not be repeated from those that may be.
-func (e Effect) IsEmail() bool { return strings.HasPrefix(e.Address, Mailto) }
+// Note is one line of an effect's history.
+type Note struct {
+	At time.Time `json:"at"`
+	// What is the outcome of an attempt, what an operator did, or what a provider reported.
+	What     string `json:"what"`
+	Detail   string `json:"detail,omitempty"`
+	Operator bool   `json:"operator,omitempty"`
+}
 
-// Closed reports whether nothing more is owed.
-func (e Effect) Closed() bool { return e.State == Sent || e.State == Dismissed }
+// A history keeps this many of the latest attempts and of operators' acts.
+const (
+	keptAttempts  = 8
+	keptActs      = 50
+	maxNoteDetail = 200
+)
+
+// Noted returns the effect with one more note in its history, dated now.
+func (e Effect) Noted(note Note) Effect {
+	note.At, note.Detail = time.Now().UTC().Truncate(time.Millisecond), shorten(note.Detail, maxNoteDetail)
+	e.History = append(slices.Clone(e.History), note)
+	limit := keptAttempts
+	if note.Operator {
+		limit = keptActs
+	}
+	alike := func(other Note) bool { return other.Operator == note.Operator }
+	if others := len(slices.DeleteFunc(slices.Clone(e.History), alike)); len(e.History)-others > limit {
+		oldest := slices.IndexFunc(e.History, alike)
+		e.History = slices.Delete(e.History, oldest, oldest+1)
+	}
+	return e
+}
+
+// IsTask reports whether the effect runs a task.
+func (e Effect) IsTask() bool { return strings.HasPrefix(e.Address, event.Task+":") }
+
+// IsTimer reports whether the effect is a timer.
+func (e Effect) IsTimer() bool { return strings.HasPrefix(e.Address, event.Timer+":") }
+
+// OutcomeKey is the key of the event that a task or a timer ends in, and empty for other effects.
+func (e Effect) OutcomeKey() string {
+	if source, _, _ := strings.Cut(e.Address, ":"); e.IsTask() || e.IsTimer() {
+		return source + ":" + e.ID
+	}
+	return ""
+}
+
+// Waits reports whether a worker will attempt the effect.
+func (e Effect) Waits() bool { return e.State == Pending || e.State == Scheduled }
+
+// Held reports whether a worker has a lease on the effect. Nobody else may write it until that ends.
+func (e Effect) Held() bool { return time.Now().Before(e.HeldUntil) }
+
+// Closed reports whether nothing more is owed. A closed effect expires.
+func (e Effect) Closed() bool { return e.State == Sent || e.State == Dismissed || e.State == Failed }
+
+// MayHaveArrived reports whether another delivery could double the effect.
+func (e Effect) MayHaveArrived() bool {
+	return e.AtMostOnce && (e.State == Sent || e.InDoubt && !(e.Waits() && time.Now().Before(e.RepeatUntil)))
+}
 
 // HoldsPayload reports whether the event's payload must be kept for this effect.
 func (e Effect) HoldsPayload() bool { return e.Body == nil && !e.Closed() }
 
-// Target is Address without credentials, query and fragment.
-func (e Effect) Target() string {
-	if !strings.HasPrefix(e.Address, "http") {
-		return e.Address
+// Target is Address without a login, query and fragment.
+func (e Effect) Target() string { return WithoutCredentials(e.Address) }
+
+// WithoutCredentials returns a URL without its login, query and fragment, and any other address as it is.
+func WithoutCredentials(address string) string {
+	if !strings.Contains(address, "://") || !strings.ContainsAny(address, "@?#") && !strings.HasPrefix(address, "http") {
+		return address
 	}
-	u, err := url.Parse(e.Address)
-	if err != nil {
+	u, err := url.Parse(address)
+	switch {
+	case err != nil:
 		return "(unreadable URL)"
+	case u.Host == "":
+		return address
+	default:
+		return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}).String()
 	}
-	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}).String()
 }
 
-// Lane groups the effects that fail and recover together: those of one address, or all email.
-func (e Effect) Lane() string {
-	if e.IsEmail() {
-		return "mail"
+// LaneID is the lane as the index has it.
+func (e Effect) LaneID() string {
+	if e.Lane == MailLane {
+		return MailLane
 	}
-	return digest(e.Address)
+	if e.Lane != "" {
+		return digest(e.Lane)
+	}
+	return digest(e.Address + e.Route)
 }
 
 func digest(s string) string {
 	sum := sha256.Sum256([]byte(s))
 	return hex.EncodeToString(sum[:8])
-}
-
-const effectPrefix = "effect#"
-
-func effectList(state string) string  { return "effect#" + state }
-func targetList(target string) string { return digest(strings.ToLower(target)) }
-
-// Effect returns nil if there is no effect with that ID.
-func (t *Table) Effect(ctx context.Context, id string) (*Effect, error) {
-	it, err := t.get(ctx, effectPrefix+id)
-	if it == nil || err != nil {
-		return nil, err
-	}
-	return new(readEffect(it)), nil
-}
-
-// Body returns what the effect sends.
-func (t *Table) Body(ctx context.Context, e Effect) ([]byte, error) {
-	if e.Body != nil {
-		return pack.Unpack(e.Body)
-	}
-	stored, err := t.Event(ctx, e.Event)
-	return stored.Body, err
-}
-
-func readEffect(it item) Effect {
-	return Effect{
-		ID:       strings.TrimPrefix(text(it, "pk"), effectPrefix),
-		Event:    text(it, "event"),
-		Type:     text(it, "type"),
-		Address:  text(it, "address"),
-		Body:     binary(it, "body"),
-		State:    text(it, "state"),
-		Token:    text(it, "token"),
-		Leased:   flag(it, "leased"),
-		Attempts: int(number(it, "attempts")),
-		Error:    text(it, "error"),
-		Created:  instant(it, "created"),
-		Opened:   instant(it, "opened"),
-		Due:      instant(it, "due"),
-	}
-}
-
-func effectItem(e Effect) item {
-	it := newItem(effectPrefix + e.ID)
-	it["event"], it["type"], it["address"] = str(e.Event), str(e.Type), str(e.Address)
-	it["state"], it["token"], it["attempts"] = str(e.State), str(e.Token), num(int64(e.Attempts))
-	it["created"], it["opened"], it["due"] = millis(e.Created), millis(e.Opened), millis(e.Due)
-	setFlag(it, "leased", e.Leased)
-	setError(it, e.Error)
-	if e.Body != nil {
-		it["body"] = bin(e.Body)
-	}
-	if e.Closed() {
-		it["expires"] = expiry()
-	}
-	position := sortable(e.Created) + "#" + e.ID
-	it["tk"], it["ts"] = str(sharded(targetList(e.Target()), e.ID)), str(position)
-	if e.State == Pending {
-		position = e.Lane() + "#" + sortable(e.Due) + "#" + position
-	}
-	enlist(it, effectList(e.State), position)
-	return it
-}
-
-// PutEffect writes an effect as part of a transaction.
-func (t *Table) PutEffect(e Effect) Write { return t.putIf(effectItem(e), condition{}) }
-
-// Swap stores next if the stored effect still has the given token, and otherwise returns
-// ErrChanged. It also accepts next's own token, so it is safe to repeat after a lost reply.
-func (t *Table) Swap(ctx context.Context, token string, next Effect) error {
-	_, err := t.db.PutItem(ctx, &dynamodb.PutItemInput{
-		TableName:                 t.name,
-		Item:                      effectItem(next),
-		ConditionExpression:       aws.String("#token = :old OR #token = :new"),
-		ExpressionAttributeNames:  map[string]string{"#token": "token"},
-		ExpressionAttributeValues: item{":old": str(token), ":new": str(next.Token)},
-	})
-	switch {
-	case conditionFailed(err):
-		return ErrChanged
-	case err != nil:
-		return fmt.Errorf("write effect %s: %w", next.ID, err)
-	case next.Body == nil && next.Closed():
-		return t.ReleasePayload(ctx, next.Event)
-	default:
-		return nil
-	}
-}
-
-// Waiting is what the index knows of a pending effect.
-type Waiting struct {
-	ID, Lane     string
-	Due, Created time.Time
-}
-
-func readWaiting(position string) (Waiting, error) {
-	parts := strings.Split(position, "#")
-	if len(parts) != 4 {
-		return Waiting{}, fmt.Errorf("pending effect %q has an unknown format: upgrade hookonce", position)
-	}
-	due, dueErr := strconv.ParseInt(parts[1], 10, 64)
-	created, createdErr := strconv.ParseInt(parts[2], 10, 64)
-	return Waiting{parts[3], parts[0], time.UnixMilli(due), time.UnixMilli(created)}, errors.Join(dueErr, createdErr)
 }

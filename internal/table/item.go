@@ -57,7 +57,7 @@ func millis(t time.Time) types.AttributeValue { return num(t.UnixMilli()) }
 // expiry is the TTL of an item whose retention starts now.
 func expiry() types.AttributeValue { return num(time.Now().Add(retention).Unix()) }
 
-// setText and setFlag leave a zero value out, since every byte of an item is paid for.
+// The setters leave a zero value out, since every byte of an item is paid for.
 func setText(it item, name, value string) {
 	if value != "" {
 		it[name] = str(value)
@@ -67,6 +67,18 @@ func setText(it item, name, value string) {
 func setFlag(it item, name string, value bool) {
 	if value {
 		it[name] = &types.AttributeValueMemberBOOL{Value: true}
+	}
+}
+
+func setTime(it item, name string, value time.Time) {
+	if !value.IsZero() {
+		it[name] = millis(value)
+	}
+}
+
+func setCount(it item, name string, value int) {
+	if value != 0 {
+		it[name] = num(int64(value))
 	}
 }
 
@@ -104,4 +116,10 @@ func number(it item, name string) (n int64) {
 
 func flag(it item, name string) bool { return it[name] != nil }
 
-func instant(it item, name string) time.Time { return time.UnixMilli(number(it, name)).UTC() }
+// instant is the zero time for an attribute that is absent.
+func instant(it item, name string) time.Time {
+	if it[name] == nil {
+		return time.Time{}
+	}
+	return time.UnixMilli(number(it, name)).UTC()
+}

@@ -42,10 +42,10 @@ func (t *Table) Records(ctx context.Context, kind string) iter.Seq2[Record, erro
 
 // Effects lists the effects in one state: pending ones by lane and due time, others newest first.
 func (t *Table) Effects(ctx context.Context, state string) iter.Seq2[Effect, error] {
-	return list(ctx, t, shardCursors(listIndex, effectList(state), state == Pending), strings.Clone, readEffect)
+	return list(ctx, t, shardCursors(listIndex, effectList(state), state == Pending || state == Scheduled), strings.Clone, readEffect)
 }
 
-// EffectsTo lists the effects with one Target, whatever its case, newest first.
+// EffectsTo lists the emails to one mailto: address, whatever its case, newest first.
 func (t *Table) EffectsTo(ctx context.Context, target string) iter.Seq2[Effect, error] {
 	return list(ctx, t, shardCursors(targetIndex, targetList(target), false), strings.Clone, readEffect)
 }
@@ -69,35 +69,6 @@ func (t *Table) count(ctx context.Context, list string) (total int, err error) {
 		}
 	}
 	return total, nil
-}
-
-// NextDue visits, for each lane in each shard, the pending effects that fall due first, up to
-// perLane of them. Its cost grows with the number of lanes, and not with any lane's backlog.
-func (t *Table) NextDue(ctx context.Context, perLane int, visit func(Waiting)) error {
-	for _, c := range shardCursors(listIndex, effectList(Pending), true) {
-		for lane, seen := "", 0; !c.last; {
-			c.size = perLane
-			if err := t.turn(ctx, c); err != nil {
-				return err
-			}
-			for _, key := range c.page {
-				w, err := readWaiting(text(key, listIndex.sort))
-				if err != nil {
-					return err
-				}
-				if w.Lane != lane {
-					lane, seen = w.Lane, 0
-				}
-				if seen++; seen <= perLane {
-					visit(w)
-				}
-			}
-			if seen >= perLane {
-				c.after = lane + "$" // sorts after every "lane#…"
-			}
-		}
-	}
-	return nil
 }
 
 // cursor walks one shard of a list.
@@ -203,7 +174,7 @@ func list[T any](ctx context.Context, t *Table, cursors []*cursor, pkOf func(str
 					yield(none, r.Err)
 					return
 				}
-				if r.Value != nil && !yield(decode(r.Value), nil) {
+				if r.Value != nil && !isTombstone(r.Value) && !yield(decode(r.Value), nil) {
 					return
 				}
 			}

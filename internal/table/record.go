@@ -81,9 +81,12 @@ func (t *Table) Record(ctx context.Context, kind, id string) (Record, error) {
 	return readRecord(it), nil
 }
 
+// isTombstone reports whether the item only remembers the version of a deleted record.
+func isTombstone(it item) bool { return it["version"] != nil && it["data"] == nil }
+
 func readRecord(it item) Record {
 	key := strings.SplitN(text(it, "pk"), "#", 3)
-	if it["data"] == nil {
+	if isTombstone(it) {
 		return Record{Kind: key[1], ID: key[2], Deleted: number(it, "version")}
 	}
 	r := Record{Kind: key[1], ID: key[2], Version: number(it, "version"), Data: []byte(text(it, "data"))}

@@ -20,15 +20,17 @@ const (
 	// retention is how long payloads and closed effects are kept.
 	retention = 30 * 24 * time.Hour
 
-	maxReadKeys = 100
-	maxStalls   = 6
+	maxReadKeys   = 100
+	maxWriteItems = 25
+	maxStalls     = 6
 )
 
 // Table reads and writes one stack's table. Every read is consistent, and concurrent ones share a call.
 type Table struct {
-	name  *string
-	db    *dynamodb.Client
-	reads batch.Batcher[string, item]
+	name       *string
+	db         *dynamodb.Client
+	reads      batch.Batcher[string, item]
+	overwrites batch.Batcher[overwrite, struct{}]
 }
 
 // New makes no call.
@@ -36,6 +38,9 @@ func New(cfg aws.Config, name string) *Table {
 	t := &Table{name: &name, db: dynamodb.NewFromConfig(awsconf.Tune(cfg))}
 	t.reads = batch.Batcher[string, item]{
 		Call: t.read, MaxItems: maxReadKeys, IdleWait: time.Millisecond, BusyWait: 10 * time.Millisecond,
+	}
+	t.overwrites = batch.Batcher[overwrite, struct{}]{
+		Call: t.overwriteAll, MaxItems: maxWriteItems, IdleWait: 5 * time.Millisecond, BusyWait: 5 * time.Millisecond,
 	}
 	return t
 }

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/textproto"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -32,7 +33,7 @@ const maxIdle = 20 * time.Second
 func (p smtpPool) send(ctx context.Context, server *url.URL, from, to string, message []byte) error {
 	c, err := p.begin(ctx, server, from)
 	if err != nil {
-		return fmt.Errorf("mail server %s: %w", server.Host, err)
+		return Unavailable(fmt.Errorf("mail server %s: %w", server.Host, err))
 	}
 	if err := c.transmit(ctx, to, message); err != nil {
 		_ = c.socket.Close()
@@ -109,37 +110,49 @@ func (c *smtpConn) greet(server *url.URL, from string) (err error) {
 }
 
 func (c *smtpConn) transmit(ctx context.Context, to string, message []byte) error {
+	if err := c.until(ctx, func() error { return c.Rcpt("<" + to + ">") }); err != nil {
+		return readRefusal(err, Rejected)
+	}
 	var data io.WriteCloser
 	err := c.until(ctx, func() (err error) {
-		if err = c.Rcpt("<" + to + ">"); err != nil {
-			return err
+		if data, err = c.Data(); err == nil {
+			_, err = data.Write(message)
 		}
-		if data, err = c.Data(); err != nil {
-			return err
-		}
-		_, err = data.Write(message)
 		return err
 	})
 	if err != nil {
-		return refusedIfFinal(err)
+		return readRefusal(err, nil)
 	}
-	// Close sends the final dot. From here the server may deliver, so only the time-out may interrupt.
-	ctx, cancel := pastCancel(ctx)
-	defer cancel()
+	// Close sends the final dot, before which no server delivers. Taking the lease only now keeps
+	// short the time in which a crash leaves the email uncertain, and gives the dot a time-out of its own.
+	if ctx, err = Lease(ctx, 0); err != nil {
+		return err
+	}
 	var reply error
 	_ = c.until(ctx, func() error { reply = data.Close(); return reply })
 	if refusal, ok := errors.AsType[*textproto.Error](reply); reply == nil || ok && refusal.Code >= 400 {
-		return refusedIfFinal(reply)
+		return readRefusal(reply, nil)
 	}
-	return unknownError{fmt.Errorf("no clear reply after the message went out: %w", reply)}
+	return Uncertain(fmt.Errorf("no clear reply after the message went out: %w", reply))
 }
 
-func refusedIfFinal(err error) error {
-	const authenticationRequired = 530
-	if refusal, ok := errors.AsType[*textproto.Error](err); ok && refusal.Code >= 500 && refusal.Code != authenticationRequired {
-		return refusedError{err}
+// readRefusal tells a fault of the server or the account from a refusal of the message. A passing
+// refusal of the message is marked with passing, if that is not nil.
+func readRefusal(err error, passing func(error) error) error {
+	const closing, throttled, loginRequired = 421, 454, 530
+	refusal, ok := errors.AsType[*textproto.Error](err)
+	switch {
+	case !ok:
+		return err
+	case slices.Contains([]int{closing, throttled, loginRequired}, refusal.Code) || accountFault.MatchString(refusal.Msg):
+		return Unavailable(err)
+	case refusal.Code >= 500:
+		return Permanent(err)
+	case passing != nil:
+		return passing(err)
+	default:
+		return err
 	}
-	return err
 }
 
 // until runs step, and cuts the connection if ctx ends first.
@@ -150,12 +163,6 @@ func (c *smtpConn) until(ctx context.Context, step func() error) error {
 		return ctx.Err()
 	}
 	return err
-}
-
-// pastCancel keeps ctx's deadline and ignores its cancellation.
-func pastCancel(ctx context.Context) (context.Context, context.CancelFunc) {
-	deadline, _ := ctx.Deadline()
-	return context.WithDeadline(context.WithoutCancel(ctx), deadline)
 }
 
 func (p smtpPool) hangUp() {

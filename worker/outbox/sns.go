@@ -3,7 +3,10 @@ package outbox
 import (
 	"context"
 	"errors"
+	"regexp"
 	"strings"
+
+	"github.com/hookonce/hookonce/internal/tracing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
@@ -19,26 +22,37 @@ func newSNSSender(cfg aws.Config) *snsSender {
 	return &snsSender{client: sns.NewFromConfig(awsconf.Tune(cfg))}
 }
 
-func (s *snsSender) send(ctx context.Context, e Effect, body []byte) error {
-	topic, err := arn.Parse(e.Address)
+var topicForm = regexp.MustCompile(`^arn:[a-z-]+:sns:[a-z0-9-]+:\d{12}:[\w-]{1,256}(\.fifo)?$`)
+
+func (*snsSender) Target(address string) (Target, bool) {
+	return Target{Label: address, Idempotent: true}, topicForm.MatchString(address)
+}
+
+func (s *snsSender) Send(ctx context.Context, m Message) error {
+	topic, err := arn.Parse(m.Address)
 	if err != nil {
-		return refusedError{err}
+		return Permanent(err)
 	}
 	in := &sns.PublishInput{
-		TopicArn: &e.Address,
-		Message:  aws.String(string(body)),
+		TopicArn: &m.Address,
+		Message:  aws.String(string(m.Body)),
 		MessageAttributes: map[string]types.MessageAttributeValue{
-			"idempotency-key": {DataType: aws.String("String"), StringValue: &e.ID},
-			"type":            {DataType: aws.String("String"), StringValue: &e.Type},
+			"idempotency-key": {DataType: aws.String("String"), StringValue: &m.Key},
+			"type":            {DataType: aws.String("String"), StringValue: &m.Type},
 		},
 	}
-	if strings.HasSuffix(e.Address, ".fifo") {
+	if parent := tracing.Parent(ctx); parent != "" {
+		in.MessageAttributes[tracing.Header] = types.MessageAttributeValue{DataType: aws.String("String"), StringValue: &parent}
+	}
+	if strings.HasSuffix(m.Address, ".fifo") {
 		// Effects have no order to keep, so each is a group of its own and holds up no other.
-		in.MessageDeduplicationId, in.MessageGroupId = &e.ID, &e.ID
+		in.MessageDeduplicationId, in.MessageGroupId = &m.Key, &m.Key
 	}
 	_, err = s.client.Publish(ctx, in, func(o *sns.Options) { o.Region = topic.Region })
 	if _, invalid := errors.AsType[*types.InvalidParameterException](err); invalid {
-		return refusedError{err}
+		return Permanent(err)
+	} else if err != nil {
+		return Unavailable(err)
 	}
-	return err
+	return nil
 }

@@ -28,13 +28,15 @@ func (s *Stack) Records(kind string) map[string]json.RawMessage {
 	records := map[string]json.RawMessage{}
 	for _, r := range s.run.Load().records {
 		if r.Kind == kind {
-			records[r.ID] = r.Data
+			if records[r.ID] = r.Data; r.Data == nil {
+				delete(records, r.ID)
+			}
 		}
 	}
 	return records
 }
 
-// Items returns the items of a table made with CreateTable, in no order. Numbers are float64.
+// Items returns the items of a table of your own, in no order. Numbers are float64.
 func (s *Stack) Items(tableName string) (items []map[string]any) {
 	s.tb.Helper()
 	out, err := s.DynamoDB.Scan(s.tb.Context(), &dynamodb.ScanInput{TableName: &tableName})
@@ -46,7 +48,7 @@ func (s *Stack) Items(tableName string) (items []map[string]any) {
 // Emails returns the committed emails, in order.
 func (s *Stack) Emails() []worker.Email {
 	s.tb.Helper()
-	return committed[worker.Email](s, table.Effect.IsEmail)
+	return committed[worker.Email](s, func(e table.Effect) bool { return e.Lane == table.MailLane })
 }
 
 // Fact is a committed fact as a route would receive it.
@@ -63,7 +65,7 @@ func (s *Stack) Facts(types ...string) []Fact {
 	s.tb.Helper()
 	return committed[Fact](s, func(e table.Effect) bool {
 		source, _, _ := strings.Cut(e.Type, ":")
-		return !e.IsEmail() && !strings.HasPrefix(e.Event, source+":") && (len(types) == 0 || slices.Contains(types, e.Type))
+		return e.Address == factRoute && !strings.HasPrefix(e.Event, source+":") && (len(types) == 0 || slices.Contains(types, e.Type))
 	})
 }
 

@@ -16,7 +16,8 @@ import (
 // maxOrdered gives 720 orders.
 const maxOrdered = 6
 
-// EveryOrder plays up to six events in every order, each time on empty tables, and fails the test
+// EveryOrder plays up to six events in every order, each time on a stack that holds only what the test
+// has seeded through DynamoDB and Setup, and fails the test
 // if two orders give different results. It names both orders and what differs.
 //
 // It compares the records, the items in your tables, the recipients of the emails, and how many
@@ -58,6 +59,9 @@ func (s *Stack) result(perChange []string) map[string]string {
 	result, counts := map[string]string{}, map[string]int{}
 	for _, r := range s.run.Load().records {
 		result["record "+r.Kind+" "+r.ID] = string(r.Data)
+		if r.Data == nil {
+			delete(result, "record "+r.Kind+" "+r.ID)
+		}
 	}
 	for name, keys := range s.tables {
 		for _, item := range s.Items(name) {

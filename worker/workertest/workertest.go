@@ -5,7 +5,8 @@
 //	emails := stack.Emails()
 //
 // Every event has its first commit canceled, so that its handlers run again, and is then delivered
-// a second time. A handler that is not safe to repeat shows it here.
+// a second time. Every task runs twice under one key. A handler or a task that is not safe to repeat
+// shows it here.
 package workertest
 
 import (
@@ -14,9 +15,13 @@ import (
 	"crypto/rand"
 	"errors"
 	"log/slog"
+	"reflect"
 	"slices"
 	"sync/atomic"
 	"testing"
+	"time"
+
+	"github.com/hookonce/hookonce/internal/delivery"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
@@ -31,19 +36,26 @@ import (
 	"github.com/hookonce/hookonce/worker/outbox"
 )
 
+// factRoute gets every fact, and is never called.
+const factRoute = "http://127.0.0.1/never-called"
+
 // Stack is a worker with an empty table of its own. Its emails and facts are kept for inspection
 // and never sent. Its methods fail the test on any error. Stacks may run in parallel tests.
 type Stack struct {
-	// DynamoDB reaches the tables made with CreateTable, under the names that they have in
-	// production. Give it to handlers that read them.
+	// DynamoDB reaches your own tables under the names that they have in production, as does a
+	// client made from Mux.AWS. What a test writes through it is there again in each order of EveryOrder.
 	DynamoDB *dynamodb.Client
 
 	tb       testing.TB
 	cfg      worker.Config
 	register []func(*worker.Mux)
 	tables   map[string][]string
-	rerun    atomic.Bool
-	run      atomic.Pointer[run]
+	standIns map[string]delivery.Senders
+	// seeds fill an empty stack. While playing is above zero, a write is not the test's own, and is no seed.
+	seeds   []func()
+	playing atomic.Int32
+	rerun   atomic.Bool
+	run     atomic.Pointer[run]
 }
 
 // run is one life of the stack's tables.
@@ -54,6 +66,11 @@ type run struct {
 	// What has been committed, in order. A record stands once for each of its versions.
 	records []table.Record
 	effects []table.Effect
+
+	senders delivery.Senders
+	steps   []step
+	// ahead is how far the clock has been moved.
+	ahead time.Duration
 }
 
 // New starts a stack with the given handlers, and with mail on.
@@ -62,21 +79,22 @@ func New(tb testing.TB, register ...func(*worker.Mux)) *Stack {
 	return NewWith(tb, worker.Config{}, register...)
 }
 
-// NewWith is New with the Welcome, Templates, StartAt and Outbox.MailFrom of cfg.
+// NewWith is New with the Welcome, Templates, Stripe, Owner, StartAt, Outbox.MailFrom and Outbox.MailReplyTo of cfg.
 func NewWith(tb testing.TB, cfg worker.Config, register ...func(*worker.Mux)) *Stack {
 	tb.Helper()
-	s := &Stack{tb: tb, register: register, tables: map[string][]string{}}
+	s := &Stack{tb: tb, register: register, tables: map[string][]string{}, standIns: map[string]delivery.Senders{}}
 	awsConfig := local.AWS()
 	awsConfig.APIOptions = append(awsConfig.APIOptions, func(stack *middleware.Stack) error {
 		return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("workertest", s.intercept), middleware.Before)
 	})
 	s.DynamoDB = dynamodb.NewFromConfig(awsConfig)
 	s.cfg = worker.Config{
-		AWS: awsConfig, Welcome: cfg.Welcome, Templates: cfg.Templates, StartAt: cfg.StartAt,
+		AWS: awsConfig, Welcome: cfg.Welcome, Templates: cfg.Templates, StartAt: cfg.StartAt, Stripe: cfg.Stripe, Owner: cfg.Owner,
 		Log: slog.New(slog.NewTextHandler(tb.Output(), nil)),
 		Outbox: outbox.Config{
-			Routes:        "*=http://127.0.0.1/never-called",
+			Routes:        "*=" + factRoute,
 			SigningSecret: "whsec_" + rand.Text() + "000000",
+			MailReplyTo:   cfg.Outbox.MailReplyTo,
 			MailURL:       "ses://",
 			MailFrom:      cmp.Or(cfg.Outbox.MailFrom, "Shop <billing@example.com>"),
 		},
@@ -85,48 +103,33 @@ func NewWith(tb testing.TB, cfg worker.Config, register ...func(*worker.Mux)) *S
 	return s
 }
 
-// reset replaces all tables with empty ones.
+// reset replaces all tables with empty ones, and then seeds them.
 func (s *Stack) reset() {
 	s.tb.Helper()
 	r := &run{name: "hookonce-" + rand.Text()}
 	r.table = table.New(local.AWS(), r.name)
 	s.run.Store(r)
 	s.check(r.table.Create(s.tb.Context()))
-	for name, keys := range s.tables {
-		s.CreateTable(name, keys...)
-	}
 	cfg := s.cfg
 	cfg.Name = r.name
 	var err error
 	r.worker, err = worker.New(s.tb.Context(), cfg, s.register...)
 	s.check(err)
+	r.senders = delivery.Adapt(must(worker.Inspect(cfg, s.register...)).Senders)
+	for _, seed := range s.seeds {
+		s.unrecorded(seed)
+	}
 }
 
-// Register adds handlers that need the stack itself, such as its DynamoDB client. It empties the stack.
+// Register adds handlers that need the stack itself, such as its DynamoDB client. It
+// empties the stack of all but what the test has seeded.
 func (s *Stack) Register(register ...func(*worker.Mux)) {
 	s.tb.Helper()
 	s.register = slices.Concat(s.register, register)
 	s.reset()
 }
 
-// CreateTable makes a table of your own, with a partition key and perhaps a sort key, both strings.
-func (s *Stack) CreateTable(name string, keys ...string) {
-	s.tb.Helper()
-	if len(keys) != 1 && len(keys) != 2 {
-		s.tb.Fatalf("table %s needs the name of its partition key, and perhaps of its sort key", name)
-	}
-	in := &dynamodb.CreateTableInput{TableName: &name, BillingMode: types.BillingModePayPerRequest}
-	for i, role := range []types.KeyType{types.KeyTypeHash, types.KeyTypeRange}[:len(keys)] {
-		in.KeySchema = append(in.KeySchema, types.KeySchemaElement{AttributeName: &keys[i], KeyType: role})
-		in.AttributeDefinitions = append(in.AttributeDefinitions,
-			types.AttributeDefinition{AttributeName: &keys[i], AttributeType: types.ScalarAttributeTypeS})
-	}
-	_, err := s.DynamoDB.CreateTable(s.tb.Context(), in)
-	s.check(err)
-	s.tables[name] = keys
-}
-
-// Deliver applies the events in order, and fails the test if a handler fails.
+// Deliver applies the events in order, each with the tasks that follow from it, and fails the test if a handler fails.
 func (s *Stack) Deliver(events ...event.Event) {
 	s.tb.Helper()
 	for _, e := range events {
@@ -139,7 +142,17 @@ func (s *Stack) Deliver(events ...event.Event) {
 // Try is Deliver for an event that may fail. It returns the handler's error, and then nothing is stored.
 func (s *Stack) Try(e event.Event) error {
 	s.tb.Helper()
+	if err := s.applyTwice(e); err != nil {
+		return err
+	}
+	return s.runSteps(s.Now())
+}
+
+func (s *Stack) applyTwice(e event.Event) error {
+	s.tb.Helper()
 	r := s.run.Load()
+	s.playing.Add(1)
+	defer s.playing.Add(-1)
 	s.rerun.Store(true)
 	defer s.rerun.Store(false)
 	err := r.worker.Apply(s.tb.Context(), e)
@@ -158,6 +171,9 @@ func (s *Stack) Try(e event.Event) error {
 func (s *Stack) intercept(
 	ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler,
 ) (middleware.InitializeOutput, middleware.Metadata, error) {
+	if middleware.GetServiceID(ctx) != dynamodb.ServiceID {
+		return next.HandleInitialize(ctx, in)
+	}
 	transaction, commit := in.Parameters.(*dynamodb.TransactWriteItemsInput)
 	if commit && s.rerun.Swap(false) {
 		return middleware.InitializeOutput{}, middleware.Metadata{}, &types.TransactionCanceledException{
@@ -170,11 +186,17 @@ func (s *Stack) intercept(
 		}
 	}
 	r := s.run.Load()
-	in.Parameters = r.withOwnTables(in.Parameters)
+	request := in.Parameters
+	in.Parameters = renameTables(reflect.ValueOf(request), r.addPrefix).Interface()
 	out, metadata, err := next.HandleInitialize(ctx, in)
+	if err == nil {
+		out.Result = renameTables(reflect.ValueOf(out.Result), r.dropPrefix).Interface()
+		s.remember(request)
+	}
 	if commit && err == nil {
 		records, effects := r.table.Written(transaction.TransactItems)
 		r.records, r.effects = append(r.records, records...), append(r.effects, effects...)
+		r.addSteps(effects)
 	}
 	return out, metadata, err
 }

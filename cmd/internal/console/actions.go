@@ -24,7 +24,7 @@ func (c *console) retryEffect(r *http.Request) (reply, error) {
 		if e.MayHaveArrived() && r.PostFormValue("again") == "" {
 			return nil, notDone("This email may have arrived. Tick the box to send it again all the same.")
 		}
-		return outcome("/effect", c.stack.RetryEffects(r.Context(), choice, "", 0))
+		return outcome("/effect", c.stack.RetryEffects(r.Context(), choice, ops.Retry{}))
 	})
 }
 

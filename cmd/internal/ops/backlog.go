@@ -3,7 +3,6 @@ package ops
 import (
 	"cmp"
 	"context"
-	"math"
 	"slices"
 	"time"
 
@@ -41,7 +40,7 @@ const (
 
 func (s *Stack) backlogs(ctx context.Context) ([]Backlog, error) {
 	lanes := map[string][]table.Waiting{}
-	err := s.table.NextDue(ctx, math.MaxInt32, func(w table.Waiting) { lanes[w.Lane] = append(lanes[w.Lane], w) })
+	err := s.table.AllPending(ctx, func(w table.Waiting) { lanes[w.Lane] = append(lanes[w.Lane], w) })
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +77,7 @@ func (s *Stack) backlog(ctx context.Context, lane []table.Waiting) (Backlog, err
 			b.Pending--
 			continue
 		}
-		if b.Target = e.Target(); e.IsEmail() {
+		if b.Target = e.Target(); e.Lane == table.MailLane {
 			b.Target = AnyEmail
 		}
 		if e.Error != "" {

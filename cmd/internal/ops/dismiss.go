@@ -39,7 +39,7 @@ func (s *Stack) DismissEvents(ctx context.Context, choice EventChoice) iter.Seq2
 // dismiss gives the claim a new attempt, which cancels any retry that is still queued.
 func (s *Stack) dismiss(ctx context.Context, st stored) error {
 	claim := st.claim
-	claim.State, claim.Attempt, claim.Claimed = table.Dismissed, newToken(), time.Now()
+	claim.State, claim.Attempt, claim.Claimed = table.Dismissed, table.NewToken(), time.Now()
 	payload, err := s.table.PutPayload(pack.Seal(st.event), claim, len(claim.Effects) > 0)
 	if err != nil {
 		return err

@@ -70,19 +70,19 @@ func (s *Stack) checkExpiry(ctx context.Context) error {
 }
 
 func (s *Stack) checkReads(ctx context.Context) error {
-	_, getErr := s.table.Effect(ctx, newToken())
-	_, _, listErr := Take(s.table.Records(ctx, newToken()), 1)
-	_, _, targetErr := Take(s.table.EffectsTo(ctx, newToken()), 1)
+	_, getErr := s.table.Effect(ctx, table.NewToken())
+	_, _, listErr := Take(s.table.Records(ctx, table.NewToken()), 1)
+	_, _, targetErr := Take(s.table.EffectsTo(ctx, table.NewToken()), 1)
 	return cmp.Or(getErr, listErr, targetErr)
 }
 
 // checkWrites sends writes whose condition cannot hold. DynamoDB looks at permissions before conditions.
 func (s *Stack) checkWrites(ctx context.Context) error {
-	effect := table.Effect{ID: newToken(), Token: newToken(), State: table.Dismissed, Body: []byte("-")}
-	if err := s.table.Swap(ctx, newToken(), effect); !errors.Is(err, table.ErrChanged) {
+	effect := table.Effect{ID: table.NewToken(), Token: table.NewToken(), State: table.Dismissed, Body: []byte("-")}
+	if err := s.table.Swap(ctx, table.NewToken(), effect); !errors.Is(err, table.ErrChanged) {
 		return cmp.Or(err, errUnconditional)
 	}
-	absent := func() table.Record { return table.Record{Kind: "doctor", ID: newToken(), Version: 1} }
+	absent := func() table.Record { return table.Record{Kind: "doctor", ID: table.NewToken(), Version: 1} }
 	err := s.table.Commit(ctx, []table.Write{s.table.PutRecord(absent(), []byte("{}")), s.table.CheckRecord(absent())})
 	if _, canceled := errors.AsType[*table.CanceledError](err); !canceled {
 		return cmp.Or(err, errUnconditional)

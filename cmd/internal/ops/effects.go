@@ -79,7 +79,7 @@ func ParseTarget(text string) (string, error) {
 
 func (f EffectFilter) matches(e table.Effect) bool {
 	return slices.Contains(f.States, e.State) &&
-		(f.Target == "" || f.Target == AnyEmail && e.IsEmail() || strings.EqualFold(f.Target, e.Target())) &&
+		(f.Target == "" || f.Target == AnyEmail && e.Lane == table.MailLane || strings.EqualFold(f.Target, e.Target())) &&
 		!e.Created.Before(f.Since) && (f.Until.IsZero() || e.Created.Before(f.Until))
 }
 
@@ -120,11 +120,9 @@ type effectList struct {
 	newestFirst bool
 }
 
-// listsFor picks the shorter way. A recipient has few effects, whereas a busy URL has a month of
-// sent ones and few that are open.
+// listsFor picks the lists to read. Only a recipient has a list of its own.
 func (s *Stack) listsFor(ctx context.Context, f EffectFilter) (lists []effectList) {
-	oneTarget := f.Target != "" && f.Target != AnyEmail
-	if oneTarget && (strings.HasPrefix(f.Target, table.Mailto) || slices.Contains(f.States, table.Sent)) {
+	if strings.HasPrefix(f.Target, table.Mailto) {
 		return []effectList{{s.table.EffectsTo(ctx, f.Target), true}}
 	}
 	for _, state := range distinct(f.States) {

@@ -3,20 +3,20 @@ package ops
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
-	"fmt"
 	"iter"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/hookonce/hookonce/internal/delivery"
+
 	"github.com/hookonce/hookonce/internal/table"
-	"github.com/hookonce/hookonce/worker/outbox"
 )
 
-// EffectChoice is the effects with the IDs or, with none, those that the filter picks.
+// EffectChoice is the effects with the IDs or, with none, those that the filter picks. The filter's
+// states hold for IDs too, so that a choice made on a stale page skips what has moved on.
 type EffectChoice struct {
 	IDs    []string
 	Filter EffectFilter
@@ -36,54 +36,38 @@ func (p Pace) dueTimes() func() time.Time {
 	return func() time.Time { return start().Add(time.Duration(float64(given.Add(1)-1) * step)) }
 }
 
-// RetryEffects makes effects pending with a fresh three days, for the workers' sweep to deliver.
-// If to is not empty, it replaces their address, and their idempotency keys stay. A filter without
-// states picks pending and dead effects. An email that may have gone out goes again only by its ID.
-func (s *Stack) RetryEffects(ctx context.Context, choice EffectChoice, to string, pace Pace) iter.Seq2[Change, error] {
-	if err := outbox.CheckAddress(to); to != "" && err != nil {
-		return failure(fmt.Errorf("the new address: %w", err))
-	}
-	if len(choice.Filter.States) == 0 {
+// Retry says how effects are sent again.
+type Retry struct {
+	// To, if set, replaces their destination. Their idempotency keys stay.
+	To *delivery.Destination
+	// Again lets an email that may have arrived go a second time, if it is chosen by its ID.
+	Again bool
+	Pace  Pace
+}
+
+// RetryEffects makes effects pending with a fresh three days, for the workers' sweep to deliver. A
+// filter without states picks pending and dead effects.
+func (s *Stack) RetryEffects(ctx context.Context, choice EffectChoice, retry Retry) iter.Seq2[Change, error] {
+	if len(choice.Filter.States)+len(choice.IDs) == 0 {
 		choice.Filter.States = []string{table.Dead, table.Pending}
 	}
-	nextDue := pace.dueTimes()
-	return s.changeEffects(ctx, choice, func(e table.Effect) (next table.Effect, obstacle string) {
-		switch {
-		case e.IsEmail() && to != "":
-			return e, "an email's recipient cannot be changed"
-		case len(choice.IDs) == 0 && viewEffect(e).MayHaveArrived():
-			return e, "this email is " + e.State + " and may have arrived; to send it again, give its ID"
-		}
-		e.Address = cmp.Or(to, e.Address)
-		return reopened(e, nextDue()), ""
+	nextDue := retry.Pace.dueTimes()
+	return s.changeEffects(ctx, choice, Scheduled, func(e table.Effect) (table.Effect, error) {
+		return delivery.Retry{Due: nextDue(), To: retry.To, Again: retry.Again && len(choice.IDs) > 0}.Reopen(e)
 	})
 }
-
-func reopened(e table.Effect, due time.Time) table.Effect {
-	e.State, e.Token, e.Leased, e.Attempts, e.Error = table.Pending, newToken(), false, 0, ""
-	e.Opened, e.Due = time.Now(), due
-	return e
-}
-
-func newToken() string { return rand.Text()[:16] }
 
 // DismissEffects gives up effects for good. A filter without states picks dead ones.
 func (s *Stack) DismissEffects(ctx context.Context, choice EffectChoice) iter.Seq2[Change, error] {
-	if len(choice.Filter.States) == 0 {
+	if len(choice.Filter.States)+len(choice.IDs) == 0 {
 		choice.Filter.States = []string{table.Dead}
 	}
-	return s.changeEffects(ctx, choice, func(e table.Effect) (next table.Effect, obstacle string) {
-		if e.Closed() {
-			return e, "it is " + e.State + " already"
-		}
-		e.State, e.Token, e.Leased, e.Due = table.Dismissed, newToken(), false, time.Now()
-		return e, ""
-	})
+	return s.changeEffects(ctx, choice, Dismissed, delivery.Dismiss)
 }
 
 // changeEffects stores what edit makes of each chosen effect.
 func (s *Stack) changeEffects(
-	ctx context.Context, choice EffectChoice, edit func(table.Effect) (next table.Effect, obstacle string),
+	ctx context.Context, choice EffectChoice, outcome string, edit func(table.Effect) (table.Effect, error),
 ) iter.Seq2[Change, error] {
 	ids, declined := distinct(choice.IDs), Refused
 	if len(ids) == 0 {
@@ -99,20 +83,15 @@ func (s *Stack) changeEffects(
 			return Change{ID: id}.with(declined, "not found; "+unknownEffect), err
 		}
 		change := Change{ID: id, Target: e.Target()}
-		switch {
-		case len(choice.IDs) == 0 && !slices.Contains(choice.Filter.States, e.State):
+		if len(choice.Filter.States) > 0 && !slices.Contains(choice.Filter.States, e.State) {
 			return change.with(Skipped, "it is "+e.State+" by now"), nil
-		case e.Leased && time.Now().Before(e.Due):
-			return change.with(declined, "a worker is sending it at this moment"), nil
-		case e.Leased && e.IsEmail():
-			return change.with(declined, "it may have gone out; the next sweep marks it uncertain"), nil
 		}
-		next, obstacle := edit(*e)
-		if obstacle != "" {
-			return change.with(declined, obstacle), nil
+		next, refusal := edit(*e)
+		if refusal != nil {
+			return change.with(declined, refusal.Error()), nil //nolint:nilerr // a refusal is an outcome
 		}
-		if change.Target, change.Outcome = next.Target(), Dismissed; next.State == table.Pending {
-			change = change.with(Scheduled, dueAt(next))
+		if change.Target, change.Outcome = next.Target(), outcome; outcome == Scheduled {
+			change.Detail = dueAt(next)
 		}
 		if choice.DryRun {
 			return change, nil

@@ -7,15 +7,16 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hookonce/hookonce/internal/delivery"
+
 	"github.com/hookonce/hookonce/event"
 	"github.com/hookonce/hookonce/internal/pack"
 	"github.com/hookonce/hookonce/internal/table"
-	"github.com/hookonce/hookonce/worker/outbox"
 )
 
 // Replay says where and how fast stored events are sent again.
 type Replay struct {
-	Routes outbox.Routes
+	Routes delivery.Routes
 	Pace   Pace
 }
 
@@ -34,7 +35,7 @@ func (s *Stack) ReplayEvents(ctx context.Context, choice EventChoice, replay Rep
 		if st == nil {
 			return []Change{refusal}, err
 		}
-		change, effects := Change{ID: st.claim.Key}, replay.Routes.Forward(st.event)
+		change, effects := Change{ID: st.claim.Key}, replay.Routes.Forward(pack.Seal(st.event))
 		switch {
 		case len(effects) == 0 && named:
 			return []Change{change.with(Refused, "no route matches "+st.event.Name())}, nil
@@ -84,14 +85,19 @@ func (s *Stack) replay(ctx context.Context, st stored, effects []table.Effect, n
 			changes = append(changes, change.with(Skipped, before.ID+" is pending already"))
 			continue
 		case before.ID != "":
-			e.ID, e.Created = before.ID, before.Created
+			e.ID, e.Created, e.Attempts, e.History = before.ID, before.Created, before.Attempts, before.History
+			e.State, e.InDoubt = before.State, before.InDoubt
 		case hasID(earlier, e.ID):
 			changes = append(changes, change.with(Refused, "its key "+e.ID+" is that of another of these routes; put a new route last"))
 			continue
 		default:
 			e.Created = time.Now()
 		}
-		e = reopened(e, nextDue())
+		e, refusal := delivery.Retry{Due: nextDue()}.Reopen(e)
+		if refusal != nil {
+			changes = append(changes, change.with(Refused, refusal.Error()))
+			continue
+		}
 		writes, written, hold = append(writes, s.table.ReplaceEffect(before.Token, e)), append(written, e.ID), hold || e.HoldsPayload()
 		changes = append(changes, change.with(Scheduled, e.ID+" "+dueAt(e)))
 	}
@@ -112,7 +118,7 @@ func (s *Stack) replay(ctx context.Context, st stored, effects []table.Effect, n
 func predecessors(earlier, effects []table.Effect) []table.Effect {
 	found := make([]table.Effect, len(effects))
 	for _, same := range []func(old, e table.Effect) bool{
-		func(old, e table.Effect) bool { return old.Address == e.Address },
+		func(old, e table.Effect) bool { return old.Address == e.Address && old.Route == e.Route },
 		func(old, e table.Effect) bool { return old.ID == e.ID },
 		func(old, e table.Effect) bool { return old.Target() == e.Target() },
 	} {

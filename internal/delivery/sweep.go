@@ -1,7 +1,8 @@
-package outbox
+package delivery
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/hookonce/hookonce/internal/backoff"
@@ -9,7 +10,7 @@ import (
 )
 
 const (
-	// sweepDepth is how many effects one sweep looks at for each lane in each shard.
+	// sweepDepth is how many untried effects, and how many retries, one sweep looks at for each lane in each shard.
 	sweepDepth = 250
 	// busySweep is the time between sweeps while a backlog is being worked off.
 	busySweep = 250 * time.Millisecond
@@ -18,12 +19,12 @@ const (
 // Run sweeps until ctx ends. Call Drain after it.
 func (o *Outbox) Run(ctx context.Context) {
 	for ctx.Err() == nil {
-		every := min(max(o.host.RetryBase, busySweep), o.host.Lease, 5*time.Second)
+		every := min(max(o.cfg.RetryBase, busySweep), o.cfg.Lease, 5*time.Second)
 		found, err := o.sweep(ctx)
 		if err != nil && ctx.Err() == nil {
-			o.host.Log.Warn("sweep failed", "error", err)
+			o.cfg.Log.Warn("sweep failed", "error", err)
 		}
-		if found.started >= sweepDepth/10 {
+		if found.backlog {
 			every = busySweep
 		}
 		_ = backoff.Sleep(ctx, every)
@@ -45,33 +46,50 @@ func (o *Outbox) Sweep(ctx context.Context) (overdue time.Duration, err error) {
 		// The pause also lets the index catch up with what has been sent.
 		_ = backoff.Sleep(ctx, busySweep)
 		patience, cancel := context.WithTimeout(ctx, time.Second)
-		o.lanes.rest(patience)
+		o.lanes.waitIdle(patience)
 		cancel()
 	}
 }
 
+// Overdue is how long the most overdue effect had been due at the last sweep.
+func (o *Outbox) Overdue() time.Duration { return time.Duration(o.lastOverdue.Load()) }
+
 type findings struct {
-	due, started    int
+	due             int
 	overdue, oldest time.Duration
+	// backlog says that a lane that is making headway has more due than one sweep looks at.
+	backlog bool
 }
 
-// sweep hands the effects that are due to their lanes, without waiting for any.
+// sweep hands the effects that are due to their lanes, most overdue first, without waiting for any.
 func (o *Outbox) sweep(ctx context.Context) (found findings, err error) {
-	now := time.Now()
-	err = o.table.NextDue(ctx, sweepDepth, func(w table.Waiting) {
+	now, byLane := time.Now(), map[string][]table.Waiting{}
+	err = o.cfg.Table.NextDue(ctx, now, sweepDepth, func(w table.Waiting) {
 		found.oldest = max(found.oldest, now.Sub(w.Created))
-		if w.Due.After(now) {
-			return
-		}
-		found.due++
-		found.overdue = max(found.overdue, now.Sub(w.Due))
-		if o.lanes.add(w.Lane, job{id: w.ID}) {
-			found.started++
+		if !w.Due.After(now) {
+			found.due++
+			found.overdue = max(found.overdue, now.Sub(w.Due))
+			byLane[w.Lane] = append(byLane[w.Lane], w)
 		}
 	})
+	for name, due := range byLane {
+		slices.SortFunc(due, func(a, b table.Waiting) int { return a.Due.Compare(b.Due) })
+		var untried, retries []job
+		for _, w := range due {
+			if w.Untried {
+				untried = append(untried, job{id: w.ID})
+			} else {
+				retries = append(retries, job{id: w.ID})
+			}
+		}
+		if o.lanes.setSwept(name, untried, retries) && len(due) >= sweepDepth {
+			found.backlog = true
+		}
+	}
 	if err == nil {
 		o.oldest.Set(found.oldest.Seconds())
 		o.overdue.Set(found.overdue.Seconds())
+		o.lastOverdue.Store(int64(found.overdue))
 	}
 	return found, err
 }

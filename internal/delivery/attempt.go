@@ -1,0 +1,262 @@
+package delivery
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"strconv"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/hookonce/hookonce/internal/backoff"
+	"github.com/hookonce/hookonce/internal/table"
+)
+
+const (
+	maxBackoff    = time.Hour
+	maxRetryAfter = 24 * time.Hour
+	giveUpAfter   = 3 * 24 * time.Hour
+
+	// SendTimeout bounds one delivery, unless its target says otherwise.
+	SendTimeout = 18 * time.Second
+	// lastWrite bounds each state write once a drain has halted.
+	lastWrite = 4 * time.Second
+	// Tail is the longest that Drain takes once its context has ended.
+	Tail = SendTimeout + 2*lastWrite
+)
+
+// attempt is one try to deliver one effect.
+type attempt struct {
+	*Outbox
+
+	// halted ends when a drain wants no more work begun.
+	halted context.Context //nolint:containedctx // an attempt lives within one call
+	// effect is as it was last read or written.
+	effect table.Effect
+	target Target
+	// doubted says that an earlier attempt may have taken effect.
+	doubted bool
+	// lease is nil until the attempt has taken the effect.
+	lease *lease
+	// repeatFor is what the sender gave to Lease.
+	repeatFor time.Duration
+	// result is what a task returned.
+	result []byte
+}
+
+// attempt tries one effect, if it still waits and this process may take it.
+func (o *Outbox) attempt(halted context.Context, j job, found func(Target)) health {
+	stored := j.effect
+	if stored == nil {
+		var err error
+		if stored, err = o.cfg.Table.Effect(halted, j.id); err != nil {
+			o.cfg.Log.Warn("effect left for the next sweep", "id", j.id, "error", err)
+			return faulty
+		}
+	}
+	if stored == nil || !stored.Waits() || stored.Token != j.token && (stored.Held() || time.Now().Before(stored.Due)) {
+		return unknown
+	}
+	e, _ := o.cfg.Routes.Scrub(*stored)
+	seen, next := (&attempt{Outbox: o, halted: halted, effect: e, doubted: e.InDoubt}).run(found)
+	if next != nil && halted.Err() == nil {
+		(&attempt{Outbox: o, halted: halted, effect: *next}).run(func(Target) {})
+	}
+	return seen
+}
+
+// run returns the effect if it is a task that has just ended, whose event is now to be queued.
+func (a *attempt) run(found func(Target)) (seen health, ended *table.Effect) {
+	ctx, span := a.cfg.Tracer.Start(a.halted, a.effect.Trace, "send", trace.SpanKindClient)
+	err := a.deliver(ctx, found)
+	span.Set("effect.id", a.effect.ID)
+	span.Set("effect.type", a.effect.Type)
+	span.Set("effect.target", label(a.effect, a.target))
+	span.End(err)
+	if a.lease != nil {
+		a.effect.HeldUntil = a.lease.end()
+	}
+	interrupted := err != nil && a.lease == nil && a.halted.Err() != nil
+	if errors.Is(err, table.ErrChanged) || interrupted {
+		return unknown, nil
+	}
+
+	next := a.outcome(err)
+	if a.store(next) != nil {
+		return healthOf(err), nil
+	}
+	if next.Outcome != a.effect.Outcome {
+		return healthOf(err), &next
+	}
+	a.report(next, a.target)
+	return healthOf(err), nil
+}
+
+// errInDoubt stands in for an attempt that must not be made.
+var errInDoubt = PermanentError{errors.New("an earlier attempt may have taken effect, and another is no longer safe")}
+
+func (a *attempt) deliver(ctx context.Context, found func(Target)) (err error) {
+	e := a.effect
+	if e.InDoubt && !time.Now().Before(e.RepeatUntil) {
+		return errInDoubt
+	}
+	address, err := a.cfg.Routes.resolve(e)
+	if err != nil {
+		return UnavailableError{err}
+	}
+	to, target, err := a.cfg.Routes.senders.find(address)
+	if a.target = target; cmp.Or(err, target.Unusable) != nil {
+		return UnavailableError{cmp.Or(err, target.Unusable)}
+	}
+	found(target)
+
+	ctx, cancel := context.WithTimeout(context.WithValue(ctx, attemptKey{}, a), a.timeout())
+	defer cancel()
+	body, err := a.cfg.Table.Body(ctx, e)
+	if err == nil {
+		body, err = a.cfg.Routes.wrapIfShared(e, address, body)
+	}
+	switch {
+	case err != nil:
+	case target.Idempotent || e.Outcome != "":
+		ctx, err = a.leaseRepeatable(ctx)
+	case !target.LeasesItself:
+		ctx, err = Lease(ctx, 0)
+	}
+	if err != nil {
+		return err
+	}
+
+	defer func() {
+		if cause := recover(); cause != nil {
+			a.cfg.Log.Error("sender panicked", "id", e.ID, "stack", string(debug.Stack()))
+			err = UncertainError{fmt.Errorf("the sender panicked: %v", cause)}
+		}
+	}()
+	return to.send(ctx, messageOf(e, address, body))
+}
+
+func messageOf(e table.Effect, address string, body []byte) Message {
+	key := e.ID
+	if e.Resends > 0 {
+		key += "-" + strconv.Itoa(e.Resends)
+	}
+	return Message{ID: e.ID, Key: key, Event: e.Event, Type: e.Type, Address: address, Backfill: e.Backfill, Body: body}
+}
+
+func (a *attempt) timeout() time.Duration { return cmp.Or(a.target.Timeout, SendTimeout) }
+
+func healthOf(err error) health {
+	switch {
+	case errors.Is(err, errInDoubt):
+		return unknown
+	case err == nil, is[PermanentError](err), is[RejectedError](err):
+		return healthy
+	case is[UnavailableError](err):
+		return unavailable
+	default:
+		return faulty
+	}
+}
+
+// outcome is the effect after an attempt that ended with err.
+func (a *attempt) outcome(err error) table.Effect {
+	e, now := a.effect, time.Now()
+	e.Token, e.HeldUntil, e.Due = table.NewToken(), time.Time{}, now
+	if e.Outcome != "" {
+		return a.afterAnnouncing(e, err)
+	}
+	if errors.Is(err, errInDoubt) {
+		return a.afterDoubt(e)
+	}
+	e.Attempts++
+	e.InDoubt = err != nil && e.AtMostOnce && (a.doubted || is[UncertainError](err))
+	over := is[PermanentError](err) || e.InDoubt && !now.Before(e.RepeatUntil) || !e.IsTask() && now.Sub(e.Opened) > giveUpAfter && !e.IsTimer()
+	switch {
+	case err == nil && e.IsTask():
+		return a.endTask(e, table.Sent, "")
+	case err == nil:
+		e.State, e.Error = table.Sent, ""
+	case !over:
+		return a.retryLater(e, err)
+	case e.IsTask():
+		return a.endTask(e, table.Failed, err.Error())
+	case e.InDoubt:
+		e.State, e.Error = table.Uncertain, err.Error()
+	default:
+		e.State, e.Error = table.Dead, err.Error()
+	}
+	return e.Noted(table.Note{What: e.State, Detail: e.Error})
+}
+
+func (a *attempt) retryLater(e table.Effect, err error) table.Effect {
+	if e.State == table.Scheduled {
+		e.Created = a.effect.Due // a timer does not age before it is due
+	}
+	e.State, e.Error = table.Pending, err.Error()
+	e.Failures++
+	wait := backoff.Delay(a.cfg.RetryBase, maxBackoff, e.Failures)
+	if later, ok := errors.AsType[LaterError](err); ok {
+		wait = max(wait, min(later.After, maxRetryAfter))
+	}
+	if e.InDoubt {
+		wait = min(wait, time.Until(e.RepeatUntil))
+	}
+	e.Due = e.Due.Add(wait)
+	return e.Noted(table.Note{What: "retry", Detail: e.Error})
+}
+
+// afterDoubt ends an effect that may have taken effect and must not be tried again.
+func (a *attempt) afterDoubt(e table.Effect) table.Effect {
+	if !a.effect.HeldUntil.IsZero() {
+		e.Error = "the process that was sending it stopped"
+	}
+	if e.IsTask() {
+		return a.endTask(e, table.Failed, cmp.Or(e.Error, errInDoubt.Error()))
+	}
+	// The token stays, so that a holder who was only slow can still say what happened.
+	e.State, e.Token = table.Uncertain, a.effect.Token
+	return e.Noted(table.Note{What: e.State, Detail: e.Error})
+}
+
+// store writes an attempt's outcome. While over half the lease is left nobody else writes the
+// effect, so "sent" needs no condition and can share a call.
+func (a *attempt) store(next table.Effect) error {
+	if end := a.effect.HeldUntil; next.State == table.Sent && time.Until(end) > a.cfg.Lease/2 {
+		ctx := context.WithoutCancel(a.halted)
+		if a.cfg.Table.Overwrite(ctx, next, time.Now().Add(min(lastWrite, a.cfg.Lease/4))) == nil {
+			return nil
+		}
+	}
+	return a.swap(next)
+}
+
+// swap repeats a conditional write until it knows the answer: an email whose lease or outcome were
+// left open would become uncertain. Only a drain's halt ends it, and not at once.
+func (a *attempt) swap(next table.Effect) error {
+	ctx, cancel := outlast(a.halted, a.halted, lastWrite)
+	defer cancel()
+	for failures := 1; ; failures++ {
+		err := a.cfg.Table.Swap(ctx, a.effect.Token, next)
+		if err == nil || errors.Is(err, table.ErrChanged) {
+			return err
+		}
+		a.cfg.Log.Warn("effect's state not written", "id", next.ID, "error", err)
+		if backoff.Sleep(ctx, backoff.Delay(50*time.Millisecond, 5*time.Second, failures)) != nil {
+			return err
+		}
+	}
+}
+
+// outlast returns a context with the values of ctx, which ends only some time after halted does.
+func outlast(ctx, halted context.Context, by time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(halted, func() {
+		_ = backoff.Sleep(ctx, by)
+		cancel()
+	})
+	return ctx, func() { stop(); cancel() }
+}

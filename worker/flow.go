@@ -1,0 +1,69 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/smithy-go/middleware"
+
+	"github.com/hookonce/hookonce/event"
+	"github.com/hookonce/hookonce/internal/delivery"
+	"github.com/hookonce/hookonce/internal/queue"
+	"github.com/hookonce/hookonce/internal/table"
+	"github.com/hookonce/hookonce/internal/tracing"
+	"github.com/hookonce/hookonce/worker/outbox"
+)
+
+// What tasks and timers share: each is an effect that ends in an event on the stack's own queue.
+
+// stageFlow returns the staged effect, or nil if the attempt is doomed.
+func (t *Tx) stageFlow(address string, data any) *table.Effect {
+	encoded, err := marshalTaskData("the data of "+address, data)
+	if err != nil {
+		t.invalid(err)
+		return nil
+	}
+	return t.stageTo(address, address, func(string) any { return encoded })
+}
+
+// queueOutcome queues the event that a task or a timer ends in. The event's ID is the effect's, so
+// its claim absorbs a repeat.
+func (w *Worker) queueOutcome(ctx context.Context, m outbox.Message) error {
+	events := w.outcomeQueue.Load()
+	if events == nil {
+		var err error
+		if events, err = queue.NewClient(withoutLoopDetection(w.cfg.AWS), w.cfg.Name).Open(ctx, queue.Events); err != nil {
+			return outbox.Unavailable(err)
+		}
+		w.outcomeQueue.Store(events)
+	}
+	return events.Send(ctx, queue.Job{Event: delivery.OutcomeEvent(delivery.Message(m)), Trace: tracing.Parent(ctx)})
+}
+
+// withoutLoopDetection keeps the SDK from passing on the header by which Lambda counts a chain of
+// invocations. Lambda stops a chain at 16, and a flow may have any number of steps.
+func withoutLoopDetection(cfg aws.Config) aws.Config {
+	cfg.APIOptions = append(slices.Clip(cfg.APIOptions), func(stack *middleware.Stack) error {
+		_, _ = stack.Build.Remove("RecursionDetection")
+		return nil
+	})
+	return cfg
+}
+
+// takes reports whether a handler or a route gets the events of that name.
+func (w *Worker) takes(name string) bool {
+	return len(w.mux.matching(name)) > 0 || len(w.routes.Matching(name)) > 0
+}
+
+// checkFlowKnown fails the event of a task or a timer that this build lacks, as in a rolling
+// deploy. The event is then retried, where to claim it as unhandled would end its flow unseen.
+func (w *Worker) checkFlowKnown(e event.Event) error {
+	_, isTask := w.mux.tasks[strings.TrimSuffix(strings.TrimSuffix(e.Type, ".done"), ".failed")]
+	if e.Source == event.Task && !isTask || e.Source == event.Timer && !w.takes(e.Name()) {
+		return fmt.Errorf("this worker's program does not know %s", e.Name())
+	}
+	return nil
+}
