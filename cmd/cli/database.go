@@ -3,6 +3,7 @@ package cli
 import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 
+	"github.com/hookonce/hookonce/worker"
 	"github.com/hookonce/hookonce/worker/postgres"
 )
 
@@ -16,4 +17,11 @@ func (s databaseSettings) database(cfg aws.Config) (*postgres.DB, error) {
 		return nil, nil
 	}
 	return postgres.Open(cfg, postgres.Config{URL: s.DatabaseURL})
+}
+
+// mirror registers the database with a worker, if the setting names one.
+func (s databaseSettings) mirror(m *worker.Mux) {
+	if s.DatabaseURL != "" {
+		postgres.Register(postgres.Config{URL: s.DatabaseURL})(m)
+	}
 }

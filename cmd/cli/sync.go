@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/hookonce/hookonce/worker/postgres"
+)
+
+type syncCommand struct {
+	Kinds        []string `arg:"" name:"kind" optional:"" help:"With --to, the kinds of record to send. Default: every kind that the route takes."`
+	To           string   `xor:"form" placeholder:"URL" help:"Send the records to this HTTP route as .changed facts, instead of to the database."`
+	Opening      string   `xor:"form" placeholder:"FILE" help:"A CSV file with the columns owner and balance: what each owner has left in your old ledger."`
+	NothingSpent bool     `xor:"form" help:"Let the credits of past purchases count in full."`
+	PrintSchema  bool     `xor:"form" help:"Print the SQL that creates or upgrades the schema, and change nothing."`
+	stackSettings
+	databaseSettings
+	routeSettings
+	signingSettings
+}
+
+func (*syncCommand) Help() string {
+	return `It is safe beside live traffic, and can be stopped and run again. It never repeats an order or an email.
+
+  hookonce sync
+  hookonce sync --opening balances.csv
+  hookonce sync --to https://shop.example/api/hookonce subscription`
+}
+
+func (c *syncCommand) Run(ctx context.Context, a *app) error {
+	switch {
+	case c.To != "":
+		return c.syncRoute(ctx, a)
+	case len(c.Kinds) > 0:
+		return errors.New("kinds go with --to; the database always gets every kind")
+	case c.PrintSchema:
+		_, err := fmt.Fprint(a.stdout, postgres.Schema())
+		return err
+	case c.DatabaseURL == "":
+		return errors.New("HOOKONCE_DATABASE_URL: not set; set it, or name an HTTP route with --to")
+	}
+	return c.syncDatabase(ctx, a)
+}
+
+func (c *syncCommand) syncDatabase(ctx context.Context, a *app) error {
+	openings, err := c.openings()
+	if err != nil {
+		return fmt.Errorf("--opening %s: %w. Nothing was changed", c.Opening, err)
+	}
+	cfg, err := c.connect(ctx)
+	if err != nil {
+		return err
+	}
+	db, err := c.database(cfg)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+
+	progress := &syncProgress{app: a, shown: time.Now()}
+	if err := db.Sync(ctx, c.Name, progress.reach); err != nil {
+		return err
+	}
+	fmt.Fprintf(a.stdout, "Records copied to the schema hookonce: %d.\n", progress.records)
+
+	if openings != nil {
+		if err := db.SetOpenings(ctx, openings); err != nil {
+			return err
+		}
+		fmt.Fprintf(a.stdout, "Opening balances set: %d.\n", len(openings))
+	}
+	if c.NothingSpent {
+		if err := db.NothingSpent(ctx); err != nil {
+			return err
+		}
+		fmt.Fprintln(a.stdout, "The credits of past purchases can be spent.")
+	}
+	waiting, err := db.Waiting(ctx)
+	if waiting.Grants > 0 {
+		fmt.Fprintf(a.stdout, `Past purchases whose credits cannot be spent yet: %d (owners: %d). They may have been spent elsewhere.
+Give each owner's balance with `+"`hookonce sync --opening FILE`, or run `hookonce sync --nothing-spent`.\n", waiting.Grants, waiting.Owners)
+	}
+	return err
+}
+
+func (c *syncCommand) openings() ([]postgres.Opening, error) {
+	if c.Opening == "" {
+		return nil, nil
+	}
+	file, err := os.Open(c.Opening)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return readOpenings(file)
+}
+
+// syncProgress prints a line on stderr every two seconds.
+type syncProgress struct {
+	app     *app
+	shown   time.Time
+	records int
+}
+
+func (p *syncProgress) reach(records int) {
+	if p.records = records; time.Since(p.shown) > 2*time.Second {
+		fmt.Fprintf(p.app.stderr, "%d records so far\n", records)
+		p.shown = time.Now()
+	}
+}

@@ -1,0 +1,110 @@
+package postgres
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/hookonce/hookonce/internal/table"
+	"github.com/hookonce/hookonce/worker"
+	"github.com/hookonce/hookonce/worker/outbox"
+)
+
+// Address is the target of the database's effects. It names no host, so effects that wait follow a change of the URL.
+const Address = "postgres:hookonce"
+
+// Register returns the registration that copies each event's records and facts to the database.
+// They go through the outbox, so a database that is down delays them and nothing else.
+func Register(cfg Config) func(*worker.Mux) {
+	return func(m *worker.Mux) {
+		db, err := Open(m.AWS(), cfg)
+		if err != nil {
+			m.Fail(err)
+			return
+		}
+		m.Sender(&sender{db: db, table: table.New(m.AWS(), m.Name())})
+		m.Mirror(Address)
+	}
+}
+
+type sender struct {
+	db    *DB
+	table *table.Table
+	// ready says that the schema was found in order, and that no write has been refused since.
+	ready atomic.Bool
+}
+
+func (*sender) Target(address string) (outbox.Target, bool) {
+	return outbox.Target{Address: Address, Label: "postgres", Idempotent: true, NoRoutes: true, Width: 32}, address == Address
+}
+
+func (s *sender) Send(ctx context.Context, m outbox.Message) error {
+	var changes outbox.Changes
+	if err := json.Unmarshal(m.Body, &changes); err != nil {
+		return outbox.Permanent(fmt.Errorf("read the event's changes: %w", err))
+	}
+	// A later schema is accepted, so that the old workers go on while a new release is rolled out.
+	if !s.ready.Load() {
+		if err := s.db.Check(ctx); err != nil && !errors.Is(err, errNewerSchema) {
+			return outbox.Unavailable(err)
+		}
+		s.ready.Store(true)
+	}
+	records, err := s.records(ctx, changes.Records)
+	if err != nil {
+		return err
+	}
+	switch err := s.db.apply(ctx, records, changes.Facts); {
+	case isRefusal(err):
+		s.ready.Store(false)
+		return outbox.Rejected(err)
+	case err != nil:
+		return outbox.Unavailable(err)
+	}
+	return nil
+}
+
+// records reads the present state of each record that was too large for the effect to carry.
+func (s *sender) records(ctx context.Context, changes []outbox.Change) ([]Record, error) {
+	records := make([]Record, len(changes))
+	for i, c := range changes {
+		records[i] = Record{Kind: c.Kind, ID: c.ID, Version: c.Version, Data: c.Data}
+		if c.Data == nil && !c.Deleted {
+			present, err := s.table.Record(ctx, c.Kind, c.ID)
+			if err != nil {
+				return nil, err
+			}
+			records[i] = fromTable(present)
+		}
+	}
+	return records, nil
+}
+
+func (s *sender) Close() error {
+	s.db.Close()
+	return nil
+}
+
+// apply writes one event's records in one transaction, and then each fact in its own, so that a
+// trigger which refuses one fact holds up no other.
+func (db *DB) apply(ctx context.Context, records []Record, facts []json.RawMessage) error {
+	if len(records) > 0 {
+		if err := db.put(ctx, records, true); err != nil {
+			return fmt.Errorf("write the records: %w", err)
+		}
+	}
+	var refusals []error
+	for _, fact := range facts {
+		if err := db.write(ctx, `SELECT hookonce.put_fact($1::jsonb)`, storable(fact)); err != nil {
+			if err = fmt.Errorf("insert the fact %s: %w", gjson.GetBytes(fact, "type").Str, err); !isRefusal(err) {
+				return err
+			}
+			refusals = append(refusals, err)
+		}
+	}
+	return errors.Join(refusals...)
+}
