@@ -45,6 +45,9 @@ func Refused(err error) bool {
 // NotFound reports whether Stripe said that the key's account has no such object. That is one kind of refusal.
 func NotFound(err error) bool { return statusOf(err) == http.StatusNotFound }
 
+// Forbidden reports whether the key lacks a permission that the request needs. That is one kind of refusal.
+func Forbidden(err error) bool { return statusOf(err) == http.StatusForbidden }
+
 func statusOf(err error) int {
 	if answer, ok := errors.AsType[*Error](err); ok {
 		return answer.Status

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
 	"slices"
 
@@ -12,6 +11,8 @@ import (
 )
 
 type doctorCommand struct {
+	URL string `placeholder:"URL" help:"The stack's public URL. Default: the function URL that Terraform made."`
+	probeFlags
 	stackSettings
 	jsonFlag
 	doorSettings
@@ -19,14 +20,21 @@ type doctorCommand struct {
 }
 
 func (*doctorCommand) Help() string {
-	return `It changes nothing, and sends no message and no email. It sees the settings and credentials of this shell, so run it with those of the process in question. The exit status is 1 if a check fails.
+	return `Without --probe it changes nothing and sends nothing. It sees the settings and credentials of this shell, so run it with those of the process in question. The exit status is 1 if a check fails.
 
   hookonce doctor
-  HOOKONCE_NAME=shop STRIPE_WEBHOOK_SECRET=ssm:/shop/stripe-webhook-secret hookonce doctor`
+  HOOKONCE_NAME=shop STRIPE_WEBHOOK_SECRET=ssm:/shop/stripe-webhook-secret hookonce doctor
+  hookonce doctor --probe --mail-to you@example.com --alarm`
 }
 
 func (c *doctorCommand) Run(ctx context.Context, a *app) error {
+	if err := c.check(); err != nil {
+		return exitError{err, 2}
+	}
 	findings := c.examine(ctx, a)
+	for i := range findings {
+		findings[i].Detail = a.nameVariables(findings[i].Detail)
+	}
 	err := columns[ops.Finding]{header: "RESULT CHECK DETAIL", cells: func(f ops.Finding) []string {
 		return []string{f.Result, f.Check, f.Detail}
 	}}.print(a, listFlags{jsonFlag: c.jsonFlag}, ops.ListOf(findings, nil))
@@ -50,17 +58,30 @@ func (c *doctorCommand) examine(ctx context.Context, a *app) []ops.Finding {
 	if !standing {
 		return findings
 	}
+	if c.DatabaseURL != "" {
+		findings = append(findings, ops.Found("database", c.checkDatabase(ctx, cfg), "it has the present schema"))
+	}
+	if c.StripeAPIKey != "" {
+		findings = append(findings, c.examineStripe(ctx, p)...)
+	}
+	findings = append(findings, examineHealth(ctx, stack)...)
+	if c.Probe {
+		findings = append(findings, c.runProbe(ctx, cfg)...)
+	}
+	return findings
+}
+
+// examineHealth warns of all that `status` does, which includes workers that are stopped or that disagree.
+func examineHealth(ctx context.Context, stack *ops.Stack) (findings []ops.Finding) {
 	status, err := stack.Status(ctx)
-	backlog := []ops.Finding{}
-	for _, row := range statusRows(status) {
-		if row.count > 0 && row.next != "" {
-			backlog = append(backlog, ops.Finding{Check: row.name, Result: ops.Warn, Detail: fmt.Sprintf("%d waiting: %s", row.count, row.next)})
-		}
+	problems := status.Problems()
+	if err != nil || len(problems) == 0 {
+		return []ops.Finding{ops.Found("health", err, "the workers agree, and nothing waits for an operator")}
 	}
-	if err != nil || len(backlog) == 0 {
-		backlog = append(backlog, ops.Found("backlog", err, "nothing waits for an operator"))
+	for _, problem := range problems {
+		findings = append(findings, ops.Finding{Check: problem.Name, Result: ops.Warn, Detail: problem.Detail})
 	}
-	return append(findings, backlog...)
+	return findings
 }
 
 // examineDoors reads a secret in SSM too, which the door itself leaves until the first request.

@@ -67,14 +67,7 @@ func TestReconcileScripts(t *testing.T) {
 					ts.Fatalf("it ended with %v, want status %s", err, args[0])
 				}
 			},
-			"refuse": func(ts *testscript.TestScript, _ bool, args []string) {
-				ts.Value("account").(*stripetest.Account).Intercept(func(w http.ResponseWriter, r *http.Request) bool {
-					if r.URL.Path == args[0] {
-						stripetest.Refuse(w, http.StatusForbidden, "Not with "+stripetest.Key+".")
-					}
-					return r.URL.Path == args[0]
-				})
-			},
+			"refuse": refuse,
 		},
 	})
 }

@@ -22,11 +22,11 @@ const (
 	stillListed = 29 * 24 * time.Hour
 )
 
-// checkAccount refuses the key of another Stripe account, whose customers a repair would book and
+// CheckAccount refuses the key of another Stripe account, whose customers a repair would book and
 // mail. It goes by live events alone, since a test stack also holds samples that Stripe never made.
-func (r *run) checkAccount(ctx context.Context) error {
+func CheckAccount(ctx context.Context, s Scope, t *table.Table) error {
 	booked, looked, missed := billing.EventTypes(), 0, 0
-	for claim, err := range r.table.Claims(ctx, table.Applied) {
+	for claim, err := range t.Claims(ctx, table.Applied) {
 		if err != nil {
 			return err
 		}
@@ -34,17 +34,17 @@ func (r *run) checkAccount(ctx context.Context) error {
 			break
 		}
 		if !strings.HasPrefix(claim.Key, event.Stripe+":") || strings.Contains(claim.Key, syntheticPrefix) ||
-			!slices.Contains(booked, claim.Type) || r.Now.Sub(claim.Time) > stillListed || !claim.Time.Before(r.Until()) {
+			!slices.Contains(booked, claim.Type) || s.Now.Sub(claim.Time) > stillListed || !claim.Time.Before(s.Until()) {
 			continue
 		}
-		e, err := r.table.Event(ctx, claim.Key)
+		e, err := t.Event(ctx, claim.Key)
 		if err != nil {
 			return err
 		}
 		if !e.Live || e.Account != "" {
 			continue
 		}
-		if listed, err := r.lists(ctx, e); listed || err != nil {
+		if listed, err := s.lists(ctx, e); listed || err != nil {
 			return err
 		}
 		missed++

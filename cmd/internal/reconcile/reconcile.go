@@ -148,6 +148,9 @@ func Run(ctx context.Context, cfg Config) (Summary, error) {
 }
 
 func (r *run) compareAll(ctx context.Context) (err error) {
+	if err := CheckAccount(ctx, r.Scope, r.table); err != nil {
+		return err
+	}
 	if r.Repair && !r.DryRun {
 		if r.queue, err = queue.NewClient(r.AWS, r.Name).Open(ctx, queue.Events); err != nil {
 			return err
@@ -155,7 +158,7 @@ func (r *run) compareAll(ctx context.Context) (err error) {
 	}
 	// Events go first, since a real event is always better than a synthetic one.
 	for _, step := range []func(context.Context) error{
-		r.checkAccount, r.compareEvents, r.compareSessions, r.compareInvoices, r.compareCharges,
+		r.compareEvents, r.compareSessions, r.compareInvoices, r.compareCharges,
 		r.compareRefunds, r.compareDisputes, r.compareSubscriptions, r.compareBalances,
 	} {
 		if err := step(ctx); err != nil {

@@ -61,7 +61,7 @@ func (a *Account) Checkout(name string, at time.Time) []event.Event {
 func (a *Account) Renew(name string, at time.Time) []event.Event {
 	a.Set("in_"+name, Object{
 		"object": "invoice", "created": at.AddDate(0, 0, -10).Unix(), "status": "paid", "status_transitions": Object{"paid_at": at.Unix()},
-		"amount_paid": 2000, "currency": "usd", "customer": "cus_" + name, "customer_email": name + "@example.com",
+		"total": 2000, "amount_paid": 2000, "currency": "usd", "customer": "cus_" + name, "customer_email": name + "@example.com",
 		"payment_intent": "pi_" + name, "charge": "ch_" + name, "billing_reason": "subscription_cycle",
 		"subscription": "sub_" + name, "subscription_details": Object{"metadata": credits()},
 	})
@@ -102,6 +102,20 @@ func (a *Account) Dispute(name, status string, at time.Time) []event.Event {
 	}
 	a.Set(dispute, Object{"status": status})
 	return []event.Event{a.Event(eventType, dispute, at)}
+}
+
+// CreditNote credits part of an invoice outside Stripe, as cn_NAME. Without an amount it voids that note.
+func (a *Account) CreditNote(name string, amount int, at time.Time) []event.Event {
+	note := "cn_" + name
+	if amount == 0 {
+		a.Set(note, Object{"status": "void", "voided_at": at.Unix()})
+		return []event.Event{a.Event("credit_note.voided", note, at)}
+	}
+	a.Set(note, Object{
+		"object": "credit_note", "created": at.Unix(), "status": "issued", "type": "post_payment", "invoice": "in_" + name,
+		"customer": "cus_" + name, "amount": amount, "total": amount, "out_of_band_amount": amount, "currency": "usd",
+	})
+	return []event.Event{a.Event("credit_note.created", note, at)}
 }
 
 // Subscribe starts a subscription, or changes its seats. No seats cancel it.
