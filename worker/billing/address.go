@@ -14,7 +14,7 @@ type address struct {
 
 // The greater purpose wins. The values are stored in records.
 const (
-	forBilling = iota + 1
+	ofCard = iota + 1
 	forReceipts
 )
 

@@ -14,7 +14,7 @@ func BenchmarkPayment(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				if err := handlers[e.Type](booking{event: e, tx: newBooks(b), mail: mail}); err != nil {
+				if err := (settings{mail: mail}).book(e, newBooks(b)); err != nil {
 					b.Fatal(err)
 				}
 			}

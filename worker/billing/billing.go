@@ -1,55 +1,96 @@
-// Package billing books Stripe's payments, credits and subscriptions so that the order of events cannot matter.
+// Package billing books Stripe's payments, credits, subscriptions and customers so that the order of events cannot
+// matter. It uses nothing but the public handler API.
 //
-// It uses nothing but the public handler API, and every handler has the same three steps: read the event, merge it
-// into the stored records with a pure function, and let the effects follow from what the merge changed. A merge
-// only ever keeps the greater of two values, by some fixed order, so a repeated or a late event undoes nothing.
+// Every event goes through the same three steps:
+//
+//  1. Observe. The event is read into an observation, which is the same in every API version (observe*.go).
+//  2. Fold. The observation is merged into the stored records, and their public fields are worked out afresh
+//     (fold.go, grant.go). A merge keeps the greater of two values by some fixed order, so a repeated or a late
+//     event undoes nothing. This step is pure.
+//  3. What is due. The facts, emails and alerts that the records call for are staged, less those that have been sent
+//     (due.go, confirm.go).
+//
+// A record keeps what the next fold needs in its field "merge", which is private to this package.
 package billing
 
 import (
 	"context"
-	"maps"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/hookonce/hookonce/event"
 	"github.com/hookonce/hookonce/worker"
 )
 
 const (
-	factPaymentPaid         = "billing:payment.paid"
-	factPaymentRefunded     = "billing:payment.refunded"
-	factPaymentDisputed     = "billing:payment.disputed"
-	factInvoicePaid         = "billing:invoice.paid"
-	factCheckoutPaid        = "billing:checkout.paid"
-	factCreditsChanged      = "billing:credits.changed"
-	factSubscriptionChanged = "billing:subscription.changed"
+	factPaymentPaid          = "billing:payment.paid"
+	factPaymentRefunded      = "billing:payment.refunded"
+	factPaymentDisputed      = "billing:payment.disputed"
+	factInvoicePaid          = "billing:invoice.paid"
+	factInvoicePaymentFailed = "billing:invoice.payment_failed"
+	factCheckoutPaid         = "billing:checkout.paid"
+	factCreditsChanged       = "billing:credits.changed"
+	factSubscriptionChanged  = "billing:subscription.changed"
+	factTrialEnding          = "billing:subscription.trial_ending"
+	factCustomerChanged      = "billing:customer.changed"
 )
 
-var handlers = map[string]handler{
-	"payment_intent.succeeded":                 bookPurchase(readIntent),
-	"charge.succeeded":                         bookPurchase(readCharge),
-	"charge.captured":                          bookPurchase(readCharge),
-	"charge.updated":                           bookPurchase(readCharge),
-	"charge.refunded":                          bookPurchase(readCharge),
-	"charge.refund.updated":                    bookPurchase(readRefund),
-	"refund.created":                           bookPurchase(readRefund),
-	"refund.updated":                           bookPurchase(readRefund),
-	"refund.failed":                            bookPurchase(readRefund),
-	"charge.dispute.created":                   bookPurchase(readDispute),
-	"charge.dispute.updated":                   bookPurchase(readDispute),
-	"charge.dispute.closed":                    bookPurchase(readDispute),
-	"checkout.session.completed":               bookPurchase(readSession),
-	"checkout.session.async_payment_succeeded": bookPurchase(readSession),
-	"checkout.session.async_payment_failed":    bookPurchase(readSession),
-	"invoice.paid":                             bookPurchase(readInvoice),
-	"invoice.payment_succeeded":                bookPurchase(readInvoice),
-	"invoice_payment.paid":                     bookPurchase(readInvoicePayment),
-	"customer.subscription.created":            bookSubscription,
-	"customer.subscription.updated":            bookSubscription,
-	"customer.subscription.deleted":            bookSubscription,
-	"customer.created":                         bookCustomer,
-	"customer.updated":                         bookCustomer,
-	"customer.deleted":                         bookCustomer,
+// readers has the events that tell of a purchase.
+var readers = map[string]reader{
+	"payment_intent.succeeded":                 readIntent,
+	"charge.succeeded":                         readCharge,
+	"charge.captured":                          readCharge,
+	"charge.updated":                           readCharge,
+	"charge.refunded":                          readCharge,
+	"charge.refund.updated":                    readRefund,
+	"refund.created":                           readRefund,
+	"refund.updated":                           readRefund,
+	"refund.failed":                            readRefund,
+	"charge.dispute.created":                   readDispute,
+	"charge.dispute.updated":                   readDispute,
+	"charge.dispute.closed":                    readDispute,
+	"checkout.session.completed":               readSession,
+	"checkout.session.async_payment_succeeded": readSession,
+	"checkout.session.async_payment_failed":    readSession,
+	"invoice.paid":                             readPaidInvoice,
+	"invoice.payment_succeeded":                readPaidInvoice,
+	"invoice.payment_failed":                   readFailedInvoice,
+	"invoice_payment.paid":                     readInvoicePayment,
+	"credit_note.created":                      readCreditNote,
+	"credit_note.updated":                      readCreditNote,
+	"credit_note.voided":                       readCreditNote,
 }
+
+// handlers has every event that billing books, by its name.
+var handlers = func() map[string]func(booking) error {
+	all := map[string]func(booking) error{
+		"stripe:customer.subscription.created":        bookSubscription,
+		"stripe:customer.subscription.updated":        bookSubscription,
+		"stripe:customer.subscription.deleted":        bookSubscription,
+		"stripe:customer.subscription.trial_will_end": bookSubscription,
+		"stripe:customer.created":                     bookCustomer,
+		"stripe:customer.updated":                     bookCustomer,
+		"stripe:customer.deleted":                     bookCustomer,
+
+		"timer:" + timerWait:                 bookTimer,
+		"task:" + taskLines + ".done":        bookLines,
+		"task:" + taskLines + ".failed":      bookRefusedLines,
+		"task:" + taskLinesAgain + ".done":   bookLines,
+		"task:" + taskLinesAgain + ".failed": ignore,
+		"task:" + taskPayments + ".done":     bookPayments,
+		"task:" + taskPayments + ".failed":   ignore,
+		"task:" + taskItems + ".done":        bookItems,
+		"task:" + taskItems + ".failed":      bookItems,
+	}
+	for eventType := range readers {
+		all["stripe:"+eventType] = bookPurchase
+	}
+	return all
+}()
+
+// ignore handles a failure that a timer or an alert has already dealt with.
+func ignore(booking) error { return nil }
 
 // Register adds the billing handlers to m. A template that cannot be used stops start-up.
 func Register(m *worker.Mux) {
@@ -58,31 +99,68 @@ func Register(m *worker.Mux) {
 		m.Fail(err)
 		return
 	}
-	m.Emits(factPaymentPaid, factPaymentRefunded, factPaymentDisputed, factInvoicePaid, factCheckoutPaid,
-		factCreditsChanged, factSubscriptionChanged)
+	m.Owns(Kinds()...)
+	m.Emits(factPaymentPaid, factPaymentRefunded, factPaymentDisputed, factInvoicePaid, factInvoicePaymentFailed,
+		factCheckoutPaid, factCreditsChanged, factSubscriptionChanged, factTrialEnding, factCustomerChanged)
+	registerTasks(m)
 
-	for eventType, handle := range handlers {
-		m.Handle("stripe:"+eventType, func(_ context.Context, e event.Event, tx *worker.Tx) error {
-			if e.Account != "" {
-				return nil // A connected account's money is not the platform's.
-			}
-			return handle(booking{event: e, tx: tx, mail: mail})
-		})
+	s := settings{mail: mail, owner: m.Owner(), asking: m.Stripe() != nil, cutover: m.StartAt()}
+	handle := func(_ context.Context, e event.Event, tx *worker.Tx) error { return s.book(e, tx) }
+	for _, name := range sortedKeys(handlers) {
+		m.Handle(name, handle)
+	}
+	for _, eventType := range restatements {
+		m.Handle("stripe:"+eventType, handle)
 	}
 }
 
 // EventTypes lists the Stripe events that billing books, sorted.
-func EventTypes() []string {
-	return slices.Sorted(maps.Keys(handlers))
+func EventTypes() (types []string) {
+	for name := range handlers {
+		if eventType, ok := strings.CutPrefix(name, "stripe:"); ok {
+			types = append(types, eventType)
+		}
+	}
+	slices.Sort(types)
+	return types
 }
 
-type handler func(booking) error
+// settings is what billing takes from the stack's configuration.
+type settings struct {
+	mail    *mailer
+	owner   string // the metadata key that names a customer's owner, or clientReference
+	asking  bool   // Stripe may be asked for what events leave out
+	cutover time.Time
+}
+
+// book applies one event, if billing books its type. A connected account's money is not the platform's.
+func (s settings) book(e event.Event, tx transaction) error {
+	e = asOriginal(e)
+	handle := handlers[e.Name()]
+	if handle == nil || e.Account != "" {
+		return nil
+	}
+	return handle(booking{settings: s, event: e, tx: tx})
+}
+
+// restatements are events with which reconcile adds to a booked sale. They are booked as the events whose names follow
+// the prefix, but match no route or handler of those.
+var restatements = []string{restatementPrefix + "invoice.paid", restatementPrefix + "checkout.session.completed"}
+
+const restatementPrefix = "hookonce."
+
+func asOriginal(e event.Event) event.Event {
+	if slices.Contains(restatements, e.Type) {
+		e.Type = strings.TrimPrefix(e.Type, restatementPrefix)
+	}
+	return e
+}
 
 // booking is one attempt to book one event.
 type booking struct {
+	settings
 	event event.Event
 	tx    transaction
-	mail  *mailer
 }
 
 // transaction is the part of *worker.Tx that billing needs.
@@ -91,11 +169,26 @@ type transaction interface {
 	Put(kind, id string, record any) (version int64)
 	Emit(fact worker.Fact)
 	Email(email worker.Email)
+	Start(task string, input any)
+	After(delay time.Duration, timer string, data any)
+	Alert(id, message string)
+	Resolve(id string)
 }
 
-// emitIf emits a fact about a record if the merge gave cause.
-func (b booking) emitIf(cause bool, factType string, version int64, data any) {
-	if cause {
+// emitIf emits a fact about a record if it is due.
+func (b booking) emitIf(due bool, factType string, version int64, data any) {
+	if due {
 		b.tx.Emit(worker.Fact{Type: factType, Version: version, Data: data})
+	}
+}
+
+// updateAlert raises, rewords or resolves an alert whose message has changed. An empty message means no alert.
+func (b booking) updateAlert(id, before, after string) {
+	switch after {
+	case before:
+	case "":
+		b.tx.Resolve(id)
+	default:
+		b.tx.Alert(id, after)
 	}
 }

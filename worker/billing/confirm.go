@@ -2,59 +2,29 @@ package billing
 
 import (
 	"cmp"
-	"time"
 
 	"github.com/hookonce/hookonce/worker"
 )
 
-// Values of Payment.Confirmation. The two about the address can change again, and so can
-// before_cutover while it rests on a charge alone.
+// Values of Payment.Confirmation. The first three are final.
 const (
 	confirmationQueued          = "queued"
+	confirmationMailOff         = "mail_off"
+	confirmationErased          = "erased"
+	confirmationWaiting         = "waiting"
 	confirmationNoAddress       = "no_address"
 	confirmationUnusableAddress = "unusable_address"
-	confirmationMailOff         = "mail_off"
 	confirmationBeforeCutover   = "before_cutover"
 )
 
-// customerAddressWindow is how long after a payment its customer's address may stand in, in seconds.
+// mailWindow is how many seconds after a payment the news of its customer or its invoice can still set off its email.
 // Someone who adds an address months later should not get a pile of old receipts.
-const customerAddressWindow = int64(24 * time.Hour / time.Second)
+const mailWindow = day
 
-// confirmPurchase sends each confirmation that the merge made possible: an invoice may bring the address for
-// several payments at once.
-func (b booking) confirmPurchase(p *purchase, r report) error {
-	customer, email := r.buyer()
-	if b.mayMail() && r.payment.announces && r.paymentID != "" && customer != "" && !worker.UsableAddress(email) {
-		if err := b.awaitCustomer(customer, r.paymentID); err != nil {
-			return err
-		}
-	}
-	for _, payment := range p.payments {
-		extras := confirmationExtras{invoiceNumber: p.invoice.Number}
-		if payment.ID == r.paymentID || r.invoice != nil {
-			extras.description, extras.receiptURL = r.description, r.receiptURL
-		}
-		if err := b.confirm(&payment.Payment, extras); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// confirm sends a payment's one email if it is due, and notes the outcome on the payment.
-func (b booking) confirm(p *Payment, extras confirmationExtras) error {
-	justAnnounced := p.Announced && p.Confirmation == ""
-	waiting := p.Confirmation == confirmationNoAddress || p.Confirmation == confirmationUnusableAddress
-	switch {
-	case justAnnounced && b.event.Backfill:
-		p.Confirmation = confirmationBeforeCutover
-	case justAnnounced && !b.mail.on():
-		p.Confirmation = confirmationMailOff
-	case (justAnnounced || waiting) && b.mayMail():
-		return b.sendConfirmation(p, extras)
-	}
-	return nil
+// emailNotes is what an event can add to the email that it sets off. Records do not keep it.
+type emailNotes struct {
+	Description string `json:"description,omitempty"`
+	ReceiptURL  string `json:"receipt_url,omitempty"`
 }
 
 // mayMail reports whether an email staged by this event would be sent.
@@ -62,28 +32,104 @@ func (b booking) mayMail() bool {
 	return b.mail.on() && !b.event.Backfill
 }
 
-func (b booking) sendConfirmation(p *Payment, extras confirmationExtras) error {
-	to := p.Email
-	if !worker.UsableAddress(to) && p.Customer != "" && b.event.Time.Unix() <= p.PaidAt+customerAddressWindow {
-		var customer customerRecord
-		if _, err := b.tx.Get(KindCustomer, p.Customer, &customer); err != nil {
+// confirmPayments sends each confirmation that is due: an invoice may bring the address for several payments at once.
+func (b booking) confirmPayments(p *purchase, o observation) error {
+	customer, email := o.buyer()
+	if b.mayMail() && o.payment.paid != 0 && o.paymentID != "" && customer != "" && !worker.UsableAddress(email) {
+		if err := b.awaitCustomer(customer, o.paymentID); err != nil {
 			return err
 		}
-		to = cmp.Or(customer.Email, to)
 	}
-	if !worker.UsableAddress(to) {
-		p.Confirmation = confirmationNoAddress
-		if p.Email != "" {
-			p.Confirmation = confirmationUnusableAddress
+	for _, payment := range p.payments {
+		if err := b.confirm(p, payment, o); err != nil {
+			return err
 		}
-		return nil
+		payment.Merge.Waits.update(forAddress, payment.Confirmation == confirmationWaiting)
+	}
+	return nil
+}
+
+// confirm sends a payment's one email if it is due, and notes the outcome on the payment.
+func (b booking) confirm(p *purchase, payment *paymentRecord, o observation) error {
+	evidence := p.proof()
+	if p.invoice.Merge.Paid.Rank == 0 && p.session.Merge.Paid.Rank == 0 || evidence.At > payment.PaidAt+mailWindow {
+		evidence = payment.Merge.Paid
+	}
+	switch {
+	case !payment.Announced || payment.confirmationIsFinal():
+	case payment.Erased:
+		payment.Confirmation = confirmationErased
+	case evidence.Backfill:
+		payment.Confirmation = confirmationBeforeCutover
+	case b.event.Backfill || p.undecided(evidence):
+	case !b.mail.on():
+		payment.Confirmation = confirmationMailOff
+	default:
+		to, err := b.recipient(p, payment, o.at)
+		if err != nil || to == "" {
+			return err
+		}
+		if payment.ID != o.paymentID && o.invoice.paid == 0 {
+			o.notes = emailNotes{} // They are about another payment.
+		}
+		return b.sendConfirmation(payment, to, p.invoice.Number, o.notes)
+	}
+	return nil
+}
+
+func (p *paymentRecord) confirmationIsFinal() bool {
+	return p.Confirmation == confirmationQueued || p.Confirmation == confirmationMailOff ||
+		p.Confirmation == confirmationErased || p.Merge.Silenced
+}
+
+// recipient returns the buyer's present address. If there is none to use yet, it notes why on the payment.
+func (b booking) recipient(p *purchase, payment *paymentRecord, now int64) (string, error) {
+	usable := func(email string) string {
+		if email != "" && worker.UsableAddress(email) {
+			return email
+		}
+		return ""
+	}
+	ofSession, ofInvoice, ofReceipt, card := usable(p.session.Email), usable(p.invoice.Email), "", usable(payment.Merge.Email.Text)
+	if payment.Merge.Email.Purpose == forReceipts {
+		ofReceipt = card
+	}
+	if ofSession != "" || ofInvoice == "" && ofReceipt != "" {
+		return cmp.Or(ofSession, ofReceipt), nil
 	}
 
-	email, err := b.mail.confirmation(to, *p, extras)
+	var customer customerRecord
+	if payment.Customer != "" && now <= payment.PaidAt+mailWindow {
+		if _, err := get(b.tx, KindCustomer, payment.Customer, &customer); err != nil {
+			return "", err
+		}
+	}
+	// An invoice keeps the address that its customer had when it was finalized.
+	if ofInvoice != "" && customer.Merge.At <= cmp.Or(p.invoice.FinalizedAt, p.invoice.Merge.At) {
+		return ofInvoice, nil
+	}
+	switch to := cmp.Or(usable(customer.Email), ofInvoice); {
+	case to != "":
+		return to, nil
+	case card != "" && (payment.Customer == "" || payment.Merge.Waits[forAddress] == waitOver):
+		return card, nil
+	case card != "":
+		payment.Confirmation = confirmationWaiting // A saved card may carry an address that its owner has left.
+	case payment.Email != "":
+		payment.Confirmation = confirmationUnusableAddress
+	default:
+		payment.Confirmation = confirmationNoAddress
+	}
+	return "", nil
+}
+
+func (b booking) sendConfirmation(payment *paymentRecord, to, invoiceNumber string, notes emailNotes) error {
+	email, err := b.mail.confirmation(to, payment.Payment, invoiceNumber, notes)
 	if err != nil {
 		return err
 	}
 	b.tx.Email(email)
-	p.Confirmation = confirmationQueued
+	payment.Confirmation = confirmationQueued
+	payment.Merge.Waits.update(forAddress, false)
 	return nil
 }

@@ -1,118 +1,64 @@
 package billing
 
 import (
-	"cmp"
-	"math/big"
-	"strconv"
-	"strings"
+	"maps"
+	"slices"
 )
 
-// maxCredits leaves room for millions of the largest grants in one balance.
-const maxCredits = 1_000_000_000_000
+// creditsChange is the data of billing:credits.changed.
+type creditsChange struct {
+	Credits
+	Delta    int64  `json:"delta"`
+	Purchase string `json:"purchase"`
+}
 
-// regrant puts the purchase's one grant on the record that should hold it and takes any other away. It returns
-// how each owner's balance moves. An owner whose grant changed in any way is listed, if only with zero.
-func (p *purchase) regrant() (deltas map[string]int64) {
-	var holders []*Grant
-	if p.invoice.ID != "" {
-		holders = append(holders, &p.invoice.Grant)
-	}
-	for _, payment := range p.payments {
-		holders = append(holders, &payment.Grant)
-	}
-	holders = append(holders, &p.session.Grant)
-
-	deltas = map[string]int64{}
-	due := p.grantDue()
-	for _, held := range holders {
-		if *held != due {
-			deltas[held.Owner] -= held.Credits
-			deltas[due.Owner] += due.Credits
-			*held = due
+// creditDeltas returns the delta that is due for each owner, and notes it as told.
+func (b booking) creditDeltas(p *purchase, o observation, before, after summary) map[string]int64 {
+	parts, told := p.parts(), map[string]int64{}
+	for _, record := range parts {
+		for owner, sum := range record.Told {
+			told[owner] += sum
 		}
-		due = Grant{}
+		record.Told = nil
 	}
-	delete(deltas, "")
+
+	deltas := map[string]int64{}
+	switch history := slices.IndexFunc(parts, func(r part) bool { return r.grant.Backfill }); {
+	case b.event.Backfill:
+	case history < 0:
+		for _, owner := range sortedKeys(told, after.credits) {
+			deltas[owner] = after.credits[owner] - told[owner]
+		}
+	case parts[history].grant.Owner != "" && (o.adjusts || before.purchased == after.purchased):
+		// The old endpoint has granted these credits, so only money that goes back is news.
+		deltas[parts[history].grant.Owner] = before.withdrawn - after.withdrawn
+	}
+
+	for owner, delta := range deltas {
+		told[owner] += delta
+	}
+	for _, sums := range []map[string]int64{told, deltas} {
+		maps.DeleteFunc(sums, func(_ string, sum int64) bool { return sum == 0 })
+	}
+	parts[0].Told = told
 	return deltas
 }
 
-// grantDue works the grant out afresh from all that is known, which is why order cannot matter to it.
-func (p *purchase) grantDue() Grant {
-	offer := p.creditsOffer()
-	if offer == nil {
-		return Grant{}
-	}
-	var captured, returned int64
-	paid, withheld := p.invoice.Status == StatusPaid || settled(p.session.Status), false
-	customer := cmp.Or(p.invoice.Customer, p.session.Customer)
-	for _, payment := range p.payments {
-		captured += payment.Amount
-		returned += payment.returned()
-		paid = paid || payment.Announced
-		withheld = withheld || withholds(payment.Dispute)
-		customer = cmp.Or(customer, payment.Customer)
-	}
-	if !paid {
-		return Grant{}
-	}
-
-	grant := readOffer(offer, customer)
-	if !withheld {
-		grant.Credits = grant.Purchased - share(grant.Purchased, returned, max(captured, p.invoice.AmountPaid))
-	}
-	return grant
-}
-
-// creditsOffer returns the one metadata object that decides the grant, or nil.
-func (p *purchase) creditsOffer() map[string]string {
-	candidates := []map[string]string{p.invoice.offer()}
-	for _, payment := range p.payments {
-		candidates = append(candidates, payment.ownMetadata())
-	}
-	for _, metadata := range append(candidates, p.session.Metadata) {
-		if offersCredits(metadata) {
-			return metadata
+// moveCredits brings the balances in line with the grants, and emits the deltas.
+func (b booking) moveCredits(purchaseID string, before, after summary, deltas map[string]int64) error {
+	for _, owner := range sortedKeys(before.credits, after.credits, deltas) {
+		_, known := before.credits[owner]
+		change := after.credits[owner] - before.credits[owner]
+		if known && change == 0 && deltas[owner] == 0 {
+			continue
 		}
+		credits := Credits{ID: owner}
+		if _, err := b.tx.Get(KindCredits, owner, &credits); err != nil {
+			return err
+		}
+		credits.Balance += change
+		version := b.tx.Put(KindCredits, owner, credits)
+		b.emitIf(deltas[owner] != 0, factCreditsChanged, version, creditsChange{credits, deltas[owner], purchaseID})
 	}
 	return nil
-}
-
-// offer returns the metadata that decides an invoice's credits.
-func (i InvoiceDetails) offer() map[string]string {
-	// Every invoice of a subscription carries its metadata, but a proration is not a new allowance.
-	if !offersCredits(i.Metadata) && (i.BillingReason == "subscription_create" || i.BillingReason == "subscription_cycle") {
-		return i.SubscriptionMetadata
-	}
-	return i.Metadata
-}
-
-func offersCredits(metadata map[string]string) bool {
-	return metadata["credits"] != ""
-}
-
-// readOffer gives bad metadata a grant that names the problem. The money is real, so the event must not fail.
-func readOffer(metadata map[string]string, customer string) Grant {
-	credits, err := strconv.ParseInt(strings.TrimSpace(metadata["credits"]), 10, 64)
-	owner := cmp.Or(strings.TrimSpace(metadata["credits_for"]), customer)
-	switch {
-	case err != nil || credits < 0 || credits > maxCredits:
-		return Grant{Problem: "metadata credits is not a whole number from 0 to " + strconv.Itoa(maxCredits)}
-	case owner == "":
-		return Grant{Problem: "the purchase has neither a customer nor metadata credits_for"}
-	case len(owner) > maxIDLength:
-		return Grant{Problem: "metadata credits_for is longer than " + strconv.Itoa(maxIDLength) + " bytes"}
-	}
-	return Grant{Owner: owner, Purchased: credits}
-}
-
-// share returns credits × part ÷ whole, rounded down in the customer's favour and never more than credits.
-func share(credits, part, whole int64) int64 {
-	if part == 0 {
-		return 0
-	}
-	if part >= whole {
-		return credits
-	}
-	product := new(big.Int).Mul(big.NewInt(credits), big.NewInt(part))
-	return product.Div(product, big.NewInt(whole)).Int64()
 }

@@ -10,21 +10,22 @@ import (
 // maxAwaiting bounds a customer's record, and the transaction that mails what it lists.
 const maxAwaiting = 20
 
-// customerRecord holds the address to use for a payment that has none of its own.
+// customerRecord is a Customer as it is stored.
 type customerRecord struct {
-	ID       string        `json:"id"`
-	Email    string        `json:"email"`
-	Welcomed bool          `json:"welcomed"`
-	Merge    customerMerge `json:"merge"`
-}
+	Customer
+	Merge struct {
+		// At and Stage are those of the event that gave the address.
+		At    int64 `json:"at,omitempty"`
+		Stage int   `json:"stage,omitempty"`
 
-type customerMerge struct {
-	At    int64 `json:"at,omitempty"`
-	Stage int   `json:"stage,omitempty"`
+		// Own is the owner in the customer's own metadata. Named is the one that a session or a subscription names.
+		Own   rankedText `json:"own,omitzero"`
+		Named namedOwner `json:"named,omitzero"`
 
-	// Awaiting lists the latest payments announced without an address. One stays listed after it has been mailed,
-	// so that the list does not depend on which event came first.
-	Awaiting []awaiting `json:"awaiting,omitempty"`
+		// Awaiting lists the latest payments announced without an address. One stays listed after it has been mailed,
+		// so that the list does not depend on which event came first.
+		Awaiting []awaiting `json:"awaiting,omitempty"`
+	} `json:"merge"`
 }
 
 type awaiting struct {
@@ -32,82 +33,99 @@ type awaiting struct {
 	At      int64  `json:"at"`
 }
 
-// customerStages orders a customer's events of one second. The values are stored in records.
-var customerStages = map[string]int{"customer.created": 1, "customer.updated": 2, "customer.deleted": 3}
+// A customer's stage orders its events of one second. The values are stored in records.
+const (
+	customerCreated = iota + 1
+	customerUpdated
+	customerDeleted
+)
+
+var customerStages = map[string]int{"customer.created": customerCreated, "customer.updated": customerUpdated, "customer.deleted": customerDeleted}
 
 func bookCustomer(b booking) error {
 	o := parseObject(string(b.event.Content()))
-	customer, email := customerRecord{ID: o.id("id")}, o.text("email")
+	id, email, metadata := o.id("id"), o.text("email"), readMetadata(o.get("metadata"))
 	if o.err != nil {
 		return o.err
 	}
-	if b.event.Type == "customer.deleted" {
-		email = ""
-	}
-	if _, err := b.tx.Get(KindCustomer, customer.ID, &customer); err != nil {
+	var customer customerRecord
+	if _, err := get(b.tx, KindCustomer, id, &customer); err != nil {
 		return err
 	}
-	customer.merge(email, customerStages[b.event.Type], b.event.Time.Unix())
+	before, stage, at := customer.Customer, customerStages[b.event.Type], b.event.Time.Unix()
+	customer.mergeAddress(email, stage, at)
+	if b.owner != "" && b.owner != clientReference && o.get("metadata").IsObject() {
+		customer.Merge.Own = customer.Merge.Own.or(rankedText{Text: ownerIn(metadata, b.owner), At: at, Stage: stage})
+	}
 
-	if b.event.Type == "customer.created" && !customer.Welcomed && b.mail.welcomes && b.mayMail() && worker.UsableAddress(email) {
-		welcome, err := b.mail.welcome(email, o.text("name"), readMetadata(o.get("metadata")))
+	if stage == customerCreated && !customer.Welcomed && !customer.Erased && b.mail.welcomes && b.mayMail() && worker.UsableAddress(email) {
+		welcome, err := b.mail.welcome(email, o.text("name"), metadata)
 		if err != nil {
 			return err
 		}
 		b.tx.Email(welcome)
 		customer.Welcomed = true
 	}
-	b.tx.Put(KindCustomer, customer.ID, customer)
+	b.saveCustomer(&customer, before)
 	return b.confirmAwaiting(customer)
 }
 
-// merge keeps the address of the newest event.
-func (c *customerRecord) merge(email string, stage int, at int64) {
-	if cmp.Or(cmp.Compare(at, c.Merge.At), cmp.Compare(stage, c.Merge.Stage), cmp.Compare(email, c.Email)) > 0 {
-		c.Email, c.Merge.Stage, c.Merge.At = email, stage, at
+// mergeAddress keeps the address of the newest event. A deleted or erased customer has none, for good.
+func (c *customerRecord) mergeAddress(email string, stage int, at int64) {
+	order := cmp.Or(compareBools(stage == customerDeleted, c.Deleted), cmp.Compare(at, c.Merge.At),
+		cmp.Compare(stage, c.Merge.Stage), cmp.Compare(email, c.Email))
+	if order > 0 {
+		c.Email, c.Deleted, c.Merge.Stage, c.Merge.At = email, stage == customerDeleted, stage, at
+	}
+	if c.Deleted || c.Erased {
+		c.Email = ""
 	}
 }
 
-// await lists a payment among the latest, by its latest event.
-func (c *customerRecord) await(paymentID string, at int64) {
-	list := c.Merge.Awaiting
+func (b booking) saveCustomer(c *customerRecord, before Customer) {
+	c.Owner = cmp.Or(c.Merge.Own.Text, c.Merge.Named.Owner)
+	changed := c.Email != before.Email || c.Owner != before.Owner || c.Deleted != before.Deleted
+	b.emitIf(changed, factCustomerChanged, b.tx.Put(KindCustomer, c.ID, c), c.Customer)
+}
+
+// awaitCustomer lists a payment with its customer, so that the customer's event finds it if it arrives second.
+func (b booking) awaitCustomer(customerID, paymentID string) error {
+	var customer customerRecord
+	if _, err := get(b.tx, KindCustomer, customerID, &customer); err != nil {
+		return err
+	}
+	list, at := customer.Merge.Awaiting, b.event.Time.Unix()
 	if i := slices.IndexFunc(list, func(a awaiting) bool { return a.Payment == paymentID }); i >= 0 {
 		list[i].At = max(list[i].At, at)
 	} else {
 		list = append(list, awaiting{paymentID, at})
 	}
 	slices.SortFunc(list, func(a, b awaiting) int { return cmp.Or(cmp.Compare(b.At, a.At), cmp.Compare(a.Payment, b.Payment)) })
-	c.Merge.Awaiting = list[:min(len(list), maxAwaiting)]
-}
-
-// awaitCustomer lets a customer's event find the payment, should it arrive second.
-func (b booking) awaitCustomer(customerID, paymentID string) error {
-	customer := customerRecord{ID: customerID}
-	if _, err := b.tx.Get(KindCustomer, customerID, &customer); err != nil {
-		return err
-	}
-	customer.await(paymentID, b.event.Time.Unix())
+	customer.Merge.Awaiting = list[:min(len(list), maxAwaiting)]
 	b.tx.Put(KindCustomer, customerID, customer)
 	return nil
 }
 
-// confirmAwaiting mails the recent payments that still lack a confirmation.
+// confirmAwaiting mails the recent payments whose confirmation lacks only an address.
 func (b booking) confirmAwaiting(customer customerRecord) error {
 	if !b.mayMail() || !worker.UsableAddress(customer.Email) {
 		return nil
 	}
 	for _, a := range customer.Merge.Awaiting {
-		if b.event.Time.Unix() > a.At+customerAddressWindow {
+		if b.event.Time.Unix() > a.At+mailWindow {
 			break
 		}
 		var payment paymentRecord
-		if _, err := b.tx.Get(KindPayment, a.Payment, &payment); err != nil {
+		if _, err := get(b.tx, KindPayment, a.Payment, &payment); err != nil {
 			return err
 		}
-		if err := b.confirm(&payment.Payment, confirmationExtras{}); err != nil {
-			return err
+		switch payment.Confirmation {
+		case confirmationNoAddress, confirmationUnusableAddress, confirmationWaiting:
+			if err := b.sendConfirmation(&payment, customer.Email, "", emailNotes{}); err != nil {
+				return err
+			}
+			b.tx.Put(KindPayment, a.Payment, payment)
 		}
-		b.tx.Put(KindPayment, a.Payment, payment)
 	}
 	return nil
 }

@@ -34,11 +34,17 @@ func (all disputes) with(id string, news dispute) disputes {
 	return all
 }
 
-// gravest returns a dispute that costs the payment its credits, if any does. There must be a dispute.
-func (all disputes) gravest() dispute {
-	return slices.MaxFunc(slices.Collect(maps.Values(all)), func(a, b dispute) int {
+// summary returns the status and the sum of the disputes that are open or lost, or else of all. There must be one.
+func (all disputes) summary() (status string, amount int64) {
+	gravest := slices.MaxFunc(slices.Collect(maps.Values(all)), func(a, b dispute) int {
 		return cmp.Or(compareBools(withholds(a.Status), withholds(b.Status)), a.compare(b))
 	})
+	for _, d := range all {
+		if withholds(d.Status) == withholds(gravest.Status) {
+			amount += d.Amount
+		}
+	}
+	return gravest.Status, amount
 }
 
 func (d dispute) compare(other dispute) int {

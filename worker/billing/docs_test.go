@@ -17,7 +17,7 @@ func TestTheManualListsEveryBookedEventAndShowsRealFields(t *testing.T) {
 	}
 	for kind, record := range map[string]any{
 		KindPayment: &Payment{}, KindCheckout: &Checkout{}, KindInvoice: &Invoice{},
-		KindSubscription: &Subscription{}, KindCredits: &Credits{}, KindCustomer: &customerRecord{},
+		KindSubscription: &Subscription{}, KindCredits: &Credits{}, KindCustomer: &Customer{},
 	} {
 		example := regexp.MustCompile("(?s)### `" + kind + "`.*?```json(.*?)```").FindStringSubmatch(manual)
 		if example == nil {

@@ -3,19 +3,25 @@ package billing
 import (
 	"fmt"
 	"math/rand/v2"
+	"testing"
+
+	"github.com/hookonce/hookonce/internal/testkit/stripetest"
 )
 
 // world plays Stripe. It writes the events of random sales, and keeps its own account of what they come to.
 type world struct {
 	*rand.Rand
-	basil  bool
-	second int64
-	ids    int
-	events []fields
+	basil, asking bool
+	account       *stripetest.Account
+	second        int64
+	ids           int
+	events        []fields
 
 	payments      []*sale
 	credits       map[string]int64
 	subscriptions map[string]plan
+	expiries      map[string]string // credits_expire of the purchases that granted, by invoice or payment
+	owners        map[string]string // by customer
 	emails        int
 	facts         map[string]int // the once-only facts, by type and record
 }
@@ -30,6 +36,7 @@ type sale struct {
 
 	held, amount, refunded, released int64
 	dispute                          string
+	disputed, withheld               int64
 }
 
 type buyer struct {
@@ -37,17 +44,26 @@ type buyer struct {
 	email any // on the customer, and so on invoices; nil for some
 }
 
-func newWorld(seed uint64) *world {
+func newWorld(t *testing.T, seed uint64) *world {
 	w := &world{
-		Rand: rand.New(rand.NewPCG(seed, 0)), basil: seed%2 == 0,
+		Rand: rand.New(rand.NewPCG(seed, 0)), basil: seed%2 == 0, asking: seed%4 < 2, account: stripetest.New(t),
+		expiries: map[string]string{}, owners: map[string]string{},
 		credits: map[string]int64{}, subscriptions: map[string]plan{}, facts: map[string]int{},
 	}
 	buyers := []buyer{w.newBuyer(), w.newBuyer()}
-	stories := []func(buyer){w.directPayment, w.checkoutPayment, w.checkoutPayment, w.oneOffInvoice, w.subscription}
+	stories := []func(buyer){w.directPayment, w.checkoutPayment, w.checkoutPayment, w.guestPayment, w.oneOffInvoice, w.subscription, w.pricedSubscription}
 	for range 1 + w.IntN(3) {
 		pick(w, stories...)(pick(w, buyers...))
 	}
 	return w
+}
+
+func (w *world) newBooks(t *testing.T) *books {
+	b := newBooks(t)
+	if b.owner = clientReference; w.asking {
+		b.ask(w.account)
+	}
+	return b
 }
 
 func pick[T any](w *world, choices ...T) T { return choices[w.IntN(len(choices))] }
@@ -90,15 +106,15 @@ func (w *world) newBuyer() buyer {
 	return b
 }
 
-// offer is the credits of one purchase, and the metadata that says so.
-type offer struct {
+// bargain is the credits of one purchase, and the metadata that says so.
+type bargain struct {
 	credits  int64
 	owner    string
 	metadata fields
 }
 
-func (w *world) newOffer(b buyer) offer {
-	o := offer{owner: b.id, metadata: fields{"order": w.newID("order")}}
+func (w *world) newBargain(b buyer) bargain {
+	o := bargain{owner: b.id, metadata: fields{"order": w.newID("order")}}
 	if !w.oneIn(5) {
 		o.credits = 1 + w.Int64N(1000)
 		o.metadata["credits"] = fmt.Sprint(o.credits)
@@ -110,8 +126,8 @@ func (w *world) newOffer(b buyer) offer {
 	return o
 }
 
-// spread puts an offer's metadata on some of n objects, and on one at least.
-func (w *world) spread(o offer, n int) []fields {
+// spread puts a bargain's metadata on some of n objects, and on one at least.
+func (w *world) spread(o bargain, n int) []fields {
 	metadata, sure := make([]fields, n), w.IntN(n)
 	for i := range metadata {
 		metadata[i] = pick(w, fields{}, fields{"note": "unrelated"}, o.metadata)
@@ -120,19 +136,52 @@ func (w *world) spread(o offer, n int) []fields {
 	return metadata
 }
 
-// grant lets refunds and disputes befall a paid purchase, and notes what they leave of its credits.
-func (w *world) grant(o offer, sales ...*sale) {
-	var paid, returned int64
-	disputed := false
-	for _, s := range sales {
+// order is the truth about one purchase.
+type order struct {
+	bargain
+	invoice string
+	sales   []*sale
+	outside int64 // the part of the price that no payment paid
+}
+
+// grant lets refunds, disputes and credit notes befall a paid purchase, and notes what they leave of its credits.
+func (w *world) grant(o order) {
+	price, returned := o.outside, int64(0)
+	for _, s := range o.sales {
 		w.refunds(s)
+		if o.invoice != "" && s.refunded < s.amount && w.oneIn(4) {
+			returned += w.creditNote(o.invoice, s, w.Int64N(o.outside/2+1))
+		}
 		w.disputes(s)
-		paid, returned = paid+s.amount, returned+s.refunded
-		disputed = disputed || s.dispute != "" && s.dispute != "won" && s.dispute != "warning_closed"
+		price, returned = price+s.amount, returned+min(s.refunded+s.withheld, s.amount)
 	}
-	if !disputed {
-		w.credits[o.owner] += o.credits - o.credits*returned/max(paid, 1)
+	if o.invoice != "" && price > 0 && w.oneIn(3) {
+		returned += w.creditNote(o.invoice, nil, 1+w.Int64N(price))
 	}
+	w.credits[o.owner] += o.credits - o.credits*min(returned, price)/max(price, 1)
+}
+
+// creditNote credits an amount to the customer's balance, and refunds more if it is given a sale. It returns what it
+// gives back beyond that refund.
+func (w *world) creditNote(invoice string, s *sale, toBalance int64) int64 {
+	note := fields{"id": w.newID("cn"), "invoice": invoice, "currency": "usd", "status": "issued", "total": toBalance}
+	if s != nil {
+		w.second++
+		refund := w.refund(s, 1+w.Int64N(s.amount-s.refunded))
+		amount := refund["amount"].(int64)
+		s.refunded, note["total"] = s.refunded+amount, toBalance+amount
+		w.send("refund.created", refund)
+		w.send("charge.refunded", w.charge(s))
+		if note["refund"] = refund["id"]; w.basil {
+			note = note.without("refund").with(fields{"refunds": []fields{{"refund": refund["id"], "amount_refunded": amount}}})
+		}
+	}
+	w.send("credit_note.created", note)
+	if s == nil && w.oneIn(4) {
+		w.send("credit_note.voided", note.with(fields{"status": "void"}))
+		return 0
+	}
+	return toBalance
 }
 
 func (w *world) newSale(b buyer, metadata fields, invoice string) *sale {
@@ -154,7 +203,7 @@ func (s *sale) intentID() any {
 
 func (w *world) paymentFields(s *sale) fields {
 	common := fields{
-		"amount": s.held, "currency": "usd", "customer": s.buyer.id, "metadata": s.metadata,
+		"amount": s.held, "currency": "usd", "customer": nullIfEmpty(s.buyer.id), "metadata": s.metadata,
 		"receipt_email": s.receiptEmail, "status": "succeeded",
 	}
 	if !w.basil {
@@ -254,19 +303,28 @@ func (w *world) refunds(s *sale) {
 	}
 }
 
+// disputes opens up to two disputes, each of all the money or of a part.
 func (w *world) disputes(s *sale) {
-	if !w.oneIn(4) {
-		return
-	}
-	course := pick(w,
-		[]string{"needs_response", "under_review", "won"},
-		[]string{"needs_response", "under_review", "lost"},
-		[]string{"needs_response", "lost", "won"},
-		[]string{"warning_needs_response", "warning_under_review", "warning_closed"},
-		[]string{"warning_needs_response", "needs_response", "lost"})
-	object := fields{"id": w.newID("dp"), "amount": s.amount, "currency": "usd", "charge": s.chargeID, "payment_intent": s.intentID()}
-	for i, status := range course[:1+w.IntN(len(course))] {
-		s.dispute = status
-		w.send("charge.dispute."+[]string{"created", "updated", "closed"}[i], object.with(fields{"status": status}))
+	for n := 0; n < 2 && w.oneIn(3); n++ {
+		course := pick(w,
+			[]string{"needs_response", "under_review", "won"},
+			[]string{"needs_response", "under_review", "lost"},
+			[]string{"needs_response", "lost", "won"},
+			[]string{"warning_needs_response", "warning_under_review", "warning_closed"},
+			[]string{"warning_needs_response", "needs_response", "lost"})
+		course = course[:1+w.IntN(len(course))]
+		amount, last := pick(w, s.amount, 1+w.Int64N(s.amount)), course[len(course)-1]
+		object := fields{"id": w.newID("dp"), "amount": amount, "currency": "usd", "charge": s.chargeID, "payment_intent": s.intentID()}
+		w.second++
+		for i, status := range course {
+			w.send("charge.dispute."+[]string{"created", "updated", "closed"}[i], object.with(fields{"status": status}))
+		}
+		switch endedWell := last == "won" || last == "warning_closed"; {
+		case !endedWell:
+			s.withheld += amount
+			s.dispute, s.disputed = last, s.withheld
+		case s.withheld == 0:
+			s.dispute, s.disputed = last, s.disputed+amount
+		}
 	}
 }

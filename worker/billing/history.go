@@ -11,12 +11,6 @@ import (
 // maxSteps is enough history to order any real second, and keeps the usual record near 1 KB.
 const maxSteps = 10
 
-// subscriptionRecord is a Subscription as it is stored.
-type subscriptionRecord struct {
-	Subscription
-	Merge history `json:"merge"`
-}
-
 // history is what it takes to tell which of the newest second's states came last, for Stripe's times are whole
 // seconds and ties are common.
 type history struct {
@@ -60,13 +54,21 @@ func fingerprint(s Subscription) string {
 	return base64.RawURLEncoding.EncodeToString(sum[:6])
 }
 
-// merge takes in a step and the state that it led to, and reports whether the subscription changed.
-func (r *subscriptionRecord) merge(state Subscription, news step) (changed bool) {
-	before := r.Merge.Last
-	states := map[string]Subscription{before: r.Subscription, news.To: state}
-	maps.Copy(states, r.Merge.Rivals)
+// newest returns the time of the latest step. There must be one.
+func (h history) newest() int64 { return h.Steps[len(h.Steps)-1].At }
 
+// merge takes in a step and the state that it led to. It reports whether the record's state was replaced, which may be
+// by an equal one. A repeated or a late step replaces nothing, so the record keeps the items that Stripe was asked for.
+func (r *subscriptionRecord) merge(state Subscription, news step) (replaced bool) {
+	before, repeat := r.Merge.Last, slices.Contains(r.Merge.Steps, news)
 	steps := withStep(r.Merge.Steps, news)
+	newest := !repeat && slices.Contains(steps, news) && news.At == steps[len(steps)-1].At
+
+	states := map[string]Subscription{before: r.Subscription}
+	maps.Copy(states, r.Merge.Rivals)
+	if newest {
+		states[news.To] = state
+	}
 	var last string
 	var second []step
 	for rest := steps; len(rest) > 0; rest = rest[len(second):] {
@@ -74,13 +76,13 @@ func (r *subscriptionRecord) merge(state Subscription, news step) (changed bool)
 		last = lastState(second, last)
 	}
 
-	r.Subscription, r.Merge = states[last], history{Last: last, Steps: steps, Rivals: map[string]Subscription{}}
+	r.Subscription, r.Merge.history = states[last], history{Last: last, Steps: steps, Rivals: map[string]Subscription{}}
 	for _, s := range second {
 		if s.To != last {
 			r.Merge.Rivals[s.To] = states[s.To]
 		}
 	}
-	return last != before
+	return last != before || newest && last == news.To
 }
 
 // withStep adds a step unless it is a repeat. Once a subscription has ended, only its ended states count.

@@ -12,14 +12,16 @@ import (
 // mailer writes the emails. It sends nothing: a handler stages them with tx.Email.
 type mailer struct {
 	sender               sender
+	replyTo              string
 	welcomes             bool
 	confirming, greeting letter
 }
 
-// sender is the part of every template's data that comes from the From address.
+// sender is the part of every template's data that comes from the mail settings.
 type sender struct {
 	Company string // the display name, or else the address's domain
 	From    string
+	ReplyTo string // the address for questions, which is From unless one is set
 }
 
 // confirmationData is what the confirmation templates can use. Description, Invoice and ReceiptURL may be empty.
@@ -35,11 +37,6 @@ type confirmationData struct {
 	Currency, CustomerID string
 }
 
-// confirmationExtras is what an email can say beyond the payment's record.
-type confirmationExtras struct {
-	description, invoiceNumber, receiptURL string
-}
-
 // welcomeData is what the welcome templates can use. Name may be empty.
 type welcomeData struct {
 	sender
@@ -53,7 +50,7 @@ func newMailer(settings worker.MailSettings) (*mailer, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &mailer{sender: newSender(settings.From), welcomes: settings.Welcome}
+	m := &mailer{sender: newSender(settings.From, settings.ReplyTo), replyTo: settings.ReplyTo, welcomes: settings.Welcome}
 	if m.confirming, err = parseLetter(sources, "confirmation"); err != nil {
 		return nil, err
 	}
@@ -61,7 +58,7 @@ func newMailer(settings worker.MailSettings) (*mailer, error) {
 		return nil, err
 	}
 	trial := *m
-	trial.sender = newSender("Example <billing@example.com>")
+	trial.sender = newSender("Example <billing@example.com>", "")
 	return m, trial.try()
 }
 
@@ -73,7 +70,7 @@ func (m *mailer) try() error {
 			metadata["order_id"] = optional
 		}
 		payment := Payment{ID: "pi_sample", Amount: 2000, Currency: "usd", Customer: optional, Metadata: metadata}
-		if _, err := m.confirmation("buyer@example.com", payment, confirmationExtras{optional, optional, optional}); err != nil {
+		if _, err := m.confirmation("buyer@example.com", payment, optional, emailNotes{optional, optional}); err != nil {
 			return err
 		}
 		if _, err := m.welcome("buyer@example.com", optional, metadata); err != nil {
@@ -83,38 +80,43 @@ func (m *mailer) try() error {
 	return nil
 }
 
-func newSender(from string) sender {
+func newSender(from, replyTo string) sender {
 	address, err := mail.ParseAddress(from)
 	if err != nil {
 		return sender{} // Mail is off: the worker refuses any other From that does not parse.
 	}
 	domain := address.Address[strings.LastIndexByte(address.Address, '@')+1:]
-	return sender{Company: cmp.Or(address.Name, domain), From: address.Address}
+	s := sender{Company: cmp.Or(address.Name, domain), From: address.Address, ReplyTo: address.Address}
+	if reply, err := mail.ParseAddress(replyTo); err == nil {
+		s.ReplyTo = reply.Address
+	}
+	return s
 }
 
 func (m *mailer) on() bool {
 	return m.sender.From != ""
 }
 
-func (m *mailer) confirmation(to string, p Payment, extras confirmationExtras) (worker.Email, error) {
+func (m *mailer) confirmation(to string, p Payment, invoiceNumber string, notes emailNotes) (worker.Email, error) {
+	paid := cmp.Or(p.Presentment, Presentment{Amount: p.Amount, Currency: p.Currency})
 	paidAt := time.Unix(p.PaidAt, 0).UTC()
-	return m.confirming.write(to, confirmationData{
+	return m.confirming.write(to, m.replyTo, confirmationData{
 		sender:      m.sender,
-		Amount:      FormatAmount(p.Amount, p.Currency),
+		Amount:      FormatAmount(paid.Amount, paid.Currency),
 		Date:        paidAt.Format("2 January 2006"),
 		Email:       to,
 		Reference:   p.ID,
-		Invoice:     extras.invoiceNumber,
-		Description: extras.description,
-		ReceiptURL:  extras.receiptURL,
+		Invoice:     invoiceNumber,
+		Description: notes.Description,
+		ReceiptURL:  notes.ReceiptURL,
 		Metadata:    p.Metadata,
 		PaidAt:      paidAt,
-		MinorUnits:  p.Amount,
-		Currency:    strings.ToUpper(p.Currency),
+		MinorUnits:  paid.Amount,
+		Currency:    strings.ToUpper(paid.Currency),
 		CustomerID:  p.Customer,
 	})
 }
 
 func (m *mailer) welcome(to, name string, metadata map[string]string) (worker.Email, error) {
-	return m.greeting.write(to, welcomeData{sender: m.sender, Name: oneLine(name), Email: to, Metadata: metadata})
+	return m.greeting.write(to, m.replyTo, welcomeData{sender: m.sender, Name: oneLine(name), Email: to, Metadata: metadata})
 }

@@ -70,8 +70,8 @@ func TestTheCustomersAddressIsNotUsedTooLateOrOnceDeleted(t *testing.T) {
 	customer := fields{"id": "cus_1", "email": buyerAddress}
 	sale := stripeEvent("payment_intent.succeeded", 0, anIntent)
 	late := newBooks(t).apply(sale,
-		stripeEvent("customer.updated", customerAddressWindow+1, customer),
-		stripeEvent("refund.created", customerAddressWindow+2, aRefund))
+		stripeEvent("customer.updated", mailWindow+1, customer),
+		stripeEvent("refund.created", mailWindow+2, aRefund))
 	deleted := newBooks(t).apply(stripeEvent("customer.deleted", -1, customer), stripeEvent("customer.updated", -1, customer), sale)
 	equal(t, "the number of emails", len(late.emails)+len(deleted.emails), 0)
 }
@@ -110,6 +110,18 @@ func TestWelcomeGoesOncePerCustomerAndOnlyWhereSwitchedOn(t *testing.T) {
 	b := newBooks(t)
 	b.mail = mailerWith(t, nil)
 	equal(t, "the number of emails when it is off", len(b.apply(created).emails), 0)
+}
+
+func TestRepliesGoToTheReplyAddress(t *testing.T) {
+	t.Parallel()
+	b := newBooks(t)
+	b.mail, _ = newMailer(worker.MailSettings{From: "noreply@example.com", ReplyTo: "Help <help@example.com>", Welcome: true})
+	b.apply(aSale, stripeEvent("customer.created", 0, fields{"id": "cus_1", "email": buyerAddress}))
+	equal(t, "the number of emails", len(b.emails), 2)
+	for _, email := range b.emails {
+		equal(t, "the reply address", email.ReplyTo, "Help <help@example.com>")
+		equal(t, "the address for questions", strings.Count(email.Text+email.HTML, "help@example.com"), 3)
+	}
 }
 
 func mailerWith(t *testing.T, templates fs.FS) *mailer {

@@ -8,6 +8,9 @@ import (
 
 // FormatAmount writes an amount in Stripe's smallest unit as a customer expects to read it.
 func FormatAmount(amount int64, currency string) string {
+	if amount < 0 {
+		return "-" + FormatAmount(max(-amount, 0), currency)
+	}
 	code := strings.ToUpper(currency)
 	var number string
 	// This is Stripe's table, which is not ISO 4217's.

@@ -118,8 +118,8 @@ func (o *object) checkNumber(name string, value gjson.Result) int64 {
 	return n
 }
 
-// captured returns the money that was taken: the named field, or the whole amount in versions that lack it.
-func (o *object) captured(name string) int64 {
+// amountIn returns the named field, or the field amount in versions that lack it.
+func (o *object) amountIn(name string) int64 {
 	if !o.get(name).Exists() {
 		return o.number("amount")
 	}
@@ -130,7 +130,7 @@ func (o *object) captured(name string) int64 {
 func (o *object) currency() string {
 	value := o.get("currency")
 	code := strings.ToLower(value.Str)
-	if len(code) != 3 || strings.Trim(code, "abcdefghijklmnopqrstuvwxyz") != "" {
+	if !isCurrency(code) {
 		o.refuse("currency", "a three-letter code", value)
 	}
 	return code
@@ -165,4 +165,29 @@ func readMetadata(value gjson.Result) map[string]string {
 		})
 	}
 	return metadata
+}
+
+func isCurrency(code string) bool {
+	return len(code) == 3 && strings.Trim(code, "abcdefghijklmnopqrstuvwxyz") == ""
+}
+
+// idOf returns the ID of an object or of a link to one, or "" if that is no ID.
+func idOf(value gjson.Result) string {
+	if value.IsObject() {
+		value = value.Get("id")
+	}
+	if len(value.Str) > maxIDLength {
+		return ""
+	}
+	return value.Str
+}
+
+// firstPresent returns the first value that is neither missing nor null.
+func firstPresent(values ...gjson.Result) gjson.Result {
+	for _, value := range values {
+		if value.Type != gjson.Null {
+			return value
+		}
+	}
+	return gjson.Result{}
 }

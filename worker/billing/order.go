@@ -2,6 +2,7 @@ package billing
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 )
 
@@ -33,4 +34,20 @@ func canonical(record any) []byte {
 		panic(err) // Records hold only text, numbers and collections of them.
 	}
 	return text
+}
+
+// rankedText is a value that several events give, with what ranks the event that gave it.
+type rankedText struct {
+	Text  string `json:"text"`
+	From  source `json:"from,omitempty"`
+	At    int64  `json:"at"`
+	Stage int    `json:"stage,omitempty"`
+}
+
+// or returns the value from the better source, and of two alike the newer.
+func (a rankedText) or(b rankedText) rankedText {
+	if cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.At, b.At), cmp.Compare(a.Stage, b.Stage), cmp.Compare(a.Text, b.Text)) < 0 {
+		return b
+	}
+	return a
 }

@@ -15,49 +15,57 @@ type paymentRecord struct {
 	Merge paymentMerge `json:"merge"`
 }
 
-// paymentMerge is what the next merge must know in order to weigh its report against the earlier ones.
+// paymentMerge is what the next merge must know in order to weigh its observation against the earlier ones.
 type paymentMerge struct {
-	AmountFrom   source   `json:"amount_from,omitempty"`
-	Customer     string   `json:"customer,omitempty"`
-	Email        address  `json:"email,omitzero"`
-	MetadataFrom source   `json:"metadata_from,omitempty"`
-	MetadataAt   int64    `json:"metadata_at,omitempty"`
-	Borrowed     []string `json:"borrowed,omitempty"` // the keys of Metadata that are the session's or the invoice's
-	Held         int64    `json:"held,omitempty"`
-	Released     int64    `json:"released,omitempty"`
-	Untold       bool     `json:"untold,omitempty"` // announced, but billing:payment.paid is still due
-	Unheard      *unheard `json:"unheard,omitempty"`
-	Refunds      refunds  `json:"refunds,omitzero"`
-	Disputes     disputes `json:"disputes,omitempty"`
+	progress
+	AmountFrom   source     `json:"amount_from,omitempty"`
+	Customer     string     `json:"customer,omitempty"`
+	Email        address    `json:"email,omitzero"`
+	MetadataFrom source     `json:"metadata_from,omitempty"`
+	MetadataAt   int64      `json:"metadata_at,omitempty"`
+	Borrowed     []string   `json:"borrowed,omitempty"` // the keys of Metadata that are the session's or the invoice's
+	Held         int64      `json:"held,omitempty"`
+	Released     int64      `json:"released,omitempty"`
+	Refunds      refunds    `json:"refunds,omitzero"`
+	Disputes     disputes   `json:"disputes,omitempty"`
+	CreditsFor   rankedText `json:"credits_for,omitzero"` // of the PaymentIntent, or else of the charge
+
+	ToldRefunded int64 `json:"told_refunded,omitempty"` // the money gone back, as billing:payment.refunded last told it
+	Silenced     bool  `json:"silenced,omitempty"`      // format 1 settled on before_cutover
+	format1Payment
 }
 
-// merge takes in what an event of the second at says about the payment.
-func (p *paymentRecord) merge(r paymentReport, at int64) {
-	p.mergeAmount(r)
-	p.mergeMetadata(r, at)
-	p.Merge.Customer = max(p.Merge.Customer, r.customer)
-	p.Merge.Email = p.Merge.Email.or(r.email)
-	if r.announces && (!p.Announced || at < p.PaidAt) {
+// merge takes in what an event says about the payment.
+func (p *paymentRecord) merge(o observation) {
+	seen, at := o.payment, o.at
+	p.mergeAmount(seen)
+	p.mergeMetadata(seen, at)
+	p.Merge.Customer = max(p.Merge.Customer, seen.customer)
+	p.Merge.Email = p.Merge.Email.or(seen.email)
+	p.Merge.Paid = p.Merge.Paid.or(o.proof(seen.paid))
+	if seen.paid != 0 && (!p.Announced || at < p.PaidAt) {
 		p.Announced, p.PaidAt = true, at
 	}
+	if cmp.Or(cmp.Compare(seen.presentment.Amount, p.Presentment.Amount), cmp.Compare(seen.presentment.Currency, p.Presentment.Currency)) > 0 {
+		p.Presentment = seen.presentment
+	}
 
-	if r.dispute != nil {
-		p.Merge.Disputes = p.Merge.Disputes.with(r.disputeID, *r.dispute)
-		gravest := p.Merge.Disputes.gravest()
-		p.Dispute, p.AmountDisputed = gravest.Status, gravest.Amount
+	if seen.dispute != nil {
+		p.Merge.Disputes = p.Merge.Disputes.with(seen.disputeID, *seen.dispute)
+		p.Dispute, p.AmountDisputed = p.Merge.Disputes.summary()
 	}
-	if r.refund != nil {
-		p.Merge.Refunds.add(r.refundID, *r.refund)
+	if seen.refund != nil {
+		p.Merge.Refunds.add(seen.refundID, *seen.refund)
 	}
-	p.Merge.Refunds.addTotal(total{Amount: r.refundedTotal, At: at})
+	p.Merge.Refunds.addTotal(total{Amount: seen.refundedTotal, At: at})
 	p.AmountRefunded = p.Merge.Refunds.sum()
-	p.mergeRelease(r)
+	p.mergeRelease(seen)
 }
 
 // mergeRelease finds the refund that is only the rest of a partly captured hold. Either the capture's event shows
 // it, or it is of just that amount and was made with the capture.
-func (p *paymentRecord) mergeRelease(r paymentReport) {
-	p.Merge.Held, p.Merge.Released = max(p.Merge.Held, r.held), max(p.Merge.Released, r.released)
+func (p *paymentRecord) mergeRelease(seen paymentObservation) {
+	p.Merge.Held, p.Merge.Released = max(p.Merge.Held, seen.held), max(p.Merge.Released, seen.released)
 	p.AmountReleased = p.Merge.Released
 	if first := p.Merge.Refunds.First; first.Amount == p.Merge.Held-p.Amount && first.At <= p.PaidAt+releaseDelay {
 		p.AmountReleased = max(p.AmountReleased, first.Amount)
@@ -65,23 +73,26 @@ func (p *paymentRecord) mergeRelease(r paymentReport) {
 }
 
 // mergeAmount believes the best source. One source's amount only rises, as further parts are captured.
-func (p *paymentRecord) mergeAmount(r paymentReport) {
-	order := cmp.Or(cmp.Compare(r.from, p.Merge.AmountFrom), cmp.Compare(r.captured, p.Amount), cmp.Compare(r.currency, p.Currency))
+func (p *paymentRecord) mergeAmount(seen paymentObservation) {
+	order := cmp.Or(cmp.Compare(seen.from, p.Merge.AmountFrom), cmp.Compare(seen.captured, p.Amount), cmp.Compare(seen.currency, p.Currency))
 	if order > 0 {
-		p.Amount, p.Currency, p.Merge.AmountFrom = r.captured, r.currency, r.from
+		p.Amount, p.Currency, p.Merge.AmountFrom = seen.captured, seen.currency, seen.from
 	}
 }
 
 // mergeMetadata keeps one whole metadata object: one that holds credits, then the best source's, then the newest.
-func (p *paymentRecord) mergeMetadata(r paymentReport, at int64) {
-	if len(r.metadata) == 0 {
+func (p *paymentRecord) mergeMetadata(seen paymentObservation, at int64) {
+	if len(seen.metadata) == 0 {
 		return
 	}
+	if owner := offerOf(seen.metadata).For; owner != "" {
+		p.Merge.CreditsFor = p.Merge.CreditsFor.or(rankedText{Text: owner, From: seen.from, At: at})
+	}
 	own := p.ownMetadata()
-	order := cmp.Or(compareBools(offersCredits(r.metadata), offersCredits(own)), cmp.Compare(r.from, p.Merge.MetadataFrom))
-	if order > 0 || order == 0 && newer(r.metadata, at, own, p.Merge.MetadataAt) {
-		p.Metadata, p.Merge.Borrowed = r.metadata, nil
-		p.Merge.MetadataFrom, p.Merge.MetadataAt = r.from, at
+	order := cmp.Or(compareBools(offersCredits(seen.metadata), offersCredits(own)), cmp.Compare(seen.from, p.Merge.MetadataFrom))
+	if order > 0 || order == 0 && newer(seen.metadata, at, own, p.Merge.MetadataAt) {
+		p.Metadata, p.Merge.Borrowed = seen.metadata, nil
+		p.Merge.MetadataFrom, p.Merge.MetadataAt = seen.from, at
 	}
 }
 

@@ -7,21 +7,30 @@ import (
 	"maps"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tidwall/gjson"
 )
 
-var histories = flag.Uint64("histories", 150, "how many random histories to try")
+var histories = flag.Uint64("histories", 200, "how many random histories to try")
 
 func TestAnyHistoryInAnyOrderComesToTheTruth(t *testing.T) {
 	t.Parallel()
 	for seed := range *histories {
-		w := newWorld(seed)
-		inOrder := newBooks(t).apply(w.events...)
+		w := newWorld(t, seed)
+		inOrder := w.newBooks(t).apply(w.events...)
 		w.check(t, inOrder)
 		for range 2 {
-			shuffled := newBooks(t).apply(w.deliveries()...)
-			w.check(t, shuffled)
+			shuffled := w.newBooks(t)
+			for _, e := range w.deliveries() {
+				if shuffled.deliver(e); w.oneIn(3) {
+					shuffled.answer()
+				}
+				if w.oneIn(20) {
+					shuffled.advance(time.Hour)
+				}
+			}
+			w.check(t, shuffled.apply())
 			if t.Failed() {
 				t.Fatalf("with the seed %d", seed)
 			}
@@ -42,6 +51,7 @@ func (w *world) check(t *testing.T, b *books) {
 		equal(t, s.id+" amount_refunded", p.AmountRefunded, s.refunded+s.released)
 		equal(t, s.id+" amount_released", p.AmountReleased, s.released)
 		equal(t, s.id+" dispute", p.Dispute, s.dispute)
+		equal(t, s.id+" amount_disputed", p.AmountDisputed, s.disputed)
 		equal(t, s.id+" invoice", p.Invoice, s.invoice)
 	}
 	for id, want := range w.subscriptions {
@@ -50,7 +60,19 @@ func (w *world) check(t *testing.T, b *books) {
 		equal(t, id+" seats", s.Seats, want.seats+want.extras)
 		equal(t, id+" current_period_end", s.CurrentPeriodEnd, want.periodEnd)
 		equal(t, id+" cancel_at_period_end", s.CancelAtPeriodEnd, want.cancelling)
+		equal(t, id+" cancel_at", s.CancelAt, want.cancelAt)
 	}
+	for id, want := range w.expiries {
+		if grant := b.payment(id).Grant; strings.HasSuffix(want, "d") {
+			equal(t, id+" expiry", fmt.Sprint((grant.ExpiresAt-grant.GrantedAt)/86400, "d"), want)
+		} else {
+			equal(t, id+" expiry", fmt.Sprint(b.invoice(id).Grant.ExpiresAt), want)
+		}
+	}
+	for id, want := range w.owners {
+		equal(t, id+" owner", recordOf[Customer](b, KindCustomer, id).Owner, want)
+	}
+	equal(t, "the alerts", fmt.Sprint(b.alerts), "map[]")
 	equal(t, "the number of emails", len(b.emails), w.emails)
 
 	var booked int64

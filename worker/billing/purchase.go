@@ -2,114 +2,58 @@ package billing
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"slices"
+
+	"github.com/hookonce/hookonce/worker"
 )
+
+// maxInvoicePayments lets a purchase, with an email for each payment, fit one transaction of 100 items.
+const maxInvoicePayments = 30
+
+// errNoRoom is a link that Stripe can make but a purchase cannot hold. The event is then booked without it.
+var errNoRoom = errors.New("the invoice has no room for a further payment or Checkout Session")
 
 // purchase is every record of one sale: at most one Checkout Session, at most one invoice, and the payments.
 // Two purchases become one when an event names an object of each. Its methods read and write nothing else.
 type purchase struct {
-	session  sessionRecord    // zero if there is none
-	invoice  invoiceRecord    // zero if there is none
+	session  sessionRecord    // its ID is empty if there is none
+	invoice  invoiceRecord    // its ID is empty if there is none
 	payments []*paymentRecord // sorted by ID; several only under an invoice
 }
 
-type sessionRecord struct {
-	Checkout
-	Merge detailsMerge `json:"merge"`
+// progress is the bookkeeping that the records of a purchase have in common.
+type progress struct {
+	Began int   `json:"began"`          // the format in which the record was first stored
+	Paid  proof `json:"paid,omitzero"`  // the best evidence of payment in the record's own events
+	Sent  bool  `json:"sent,omitempty"` // the record's .paid fact has been emitted
+	Waits waits `json:"waits,omitempty"`
+
+	// Told sums the deltas that billing:credits.changed has carried for the purchase, by owner.
+	Told map[string]int64 `json:"told,omitempty"`
 }
 
-type invoiceRecord struct {
-	Invoice
-	Merge detailsMerge `json:"merge"`
+// part is any one record of a purchase.
+type part struct {
+	kind, id string
+	grant    *Grant
+	*progress
 }
 
-// detailsMerge dates the details of a session or an invoice.
-type detailsMerge struct {
-	At int64 `json:"at"`
-}
-
-// changes is what a merge changed, and so which facts are due.
-type changes struct {
-	paid                     []string // the IDs of payments
-	refunded, disputed       bool     // the report's payment
-	invoicePaid, sessionPaid bool
-}
-
-// sessionLifecycle lists a session's statuses in the only direction in which they move.
-var sessionLifecycle = []string{StatusPending, StatusFailed, StatusFree, StatusPaid}
-
-func settled(sessionStatus string) bool {
-	return sessionStatus == StatusPaid || sessionStatus == StatusFree
-}
-
-// merge takes in a report whose objects are all part of the purchase. A silent report will have no effects.
-func (p *purchase) merge(r report, silent bool) changes {
-	var c changes
-	if payment := p.payment(r.paymentID); payment != nil {
-		before := payment.Payment
-		payment.merge(r.payment, r.at)
-		if payment.Announced && !before.Announced && !silent {
-			payment.Merge.Untold = true
-		}
-		c.refunded = payment.returned() != before.returned()
-		c.disputed = payment.Dispute != before.Dispute || payment.AmountDisputed != before.AmountDisputed
-	}
-	if p.invoice.ID != "" {
-		c.invoicePaid = p.mergeInvoice(r)
-	}
-	if p.session.ID != "" {
-		c.sessionPaid = p.mergeSession(r, silent)
+// parts returns the records, with the one that should hold the grant first.
+func (p *purchase) parts() []part {
+	all := make([]part, 0, len(p.payments)+2)
+	if i := &p.invoice; i.ID != "" {
+		all = append(all, part{KindInvoice, i.ID, &i.Grant, &i.Merge.progress})
 	}
 	for _, payment := range p.payments {
-		payment.describe(p.session.Checkout, p.invoice.Invoice)
-		// invoice_payment.paid names neither customer nor metadata, so the fact waits for an event that does.
-		described := p.invoice.Status == StatusPaid || payment.ID == r.paymentID && r.payment.captured > 0 && r.payment.from != fromInvoicePayment
-		if payment.Merge.Untold && described && !silent {
-			c.paid, payment.Merge.Untold = append(c.paid, payment.ID), false
-		}
+		all = append(all, part{KindPayment, payment.ID, &payment.Grant, &payment.Merge.progress})
 	}
-	return c
-}
-
-func (p *purchase) mergeInvoice(r report) (becamePaid bool) {
-	invoice := &p.invoice
-	invoice.Status = cmp.Or(invoice.Status, StatusPending)
-	invoice.Session, invoice.Payments = p.session.ID, nil
-	for _, payment := range p.payments {
-		invoice.Payments = append(invoice.Payments, payment.ID)
+	if s := &p.session; s.ID != "" {
+		all = append(all, part{KindCheckout, s.ID, &s.Grant, &s.Merge.progress})
 	}
-	if r.invoice == nil {
-		return false
-	}
-	becamePaid = invoice.Status != StatusPaid
-	if becamePaid || newer(*r.invoice, r.at, invoice.InvoiceDetails, invoice.Merge.At) {
-		invoice.Status, invoice.InvoiceDetails, invoice.Merge.At = StatusPaid, *r.invoice, r.at
-	}
-	return becamePaid
-}
-
-func (p *purchase) mergeSession(r report, silent bool) (becameSettled bool) {
-	session := &p.session
-	before := session.Status
-	session.Invoice = p.invoice.ID
-	if r.session != nil {
-		session.Payment = cmp.Or(session.Payment, r.paymentID)
-		if before == "" || newer(*r.session, r.at, session.CheckoutDetails, session.Merge.At) {
-			session.CheckoutDetails, session.Merge.At = *r.session, r.at
-		}
-		if slices.Index(sessionLifecycle, r.sessionStatus) > slices.Index(sessionLifecycle, before) {
-			session.Status = r.sessionStatus
-		}
-	}
-
-	// A session that completed unpaid is paid once its money is in: after a manual capture, no session event says so.
-	// A refund must not set off fulfilment, though, and a silent event must not use it up.
-	payment := p.payment(session.Payment)
-	moneyIsIn := p.invoice.AmountPaid > 0 || payment != nil && payment.Announced
-	if moneyIsIn && (r.reportsPaid() || r.session != nil && !silent) {
-		session.Status = StatusPaid
-	}
-	return settled(session.Status) && !settled(before)
+	return all
 }
 
 // payment returns the purchase's payment with this ID, or nil.
@@ -120,4 +64,76 @@ func (p *purchase) payment(id string) *paymentRecord {
 		}
 	}
 	return nil
+}
+
+// captured returns the money that the payments have taken.
+func (p *purchase) captured() (sum int64) {
+	for _, payment := range p.payments {
+		sum += payment.Amount
+	}
+	return sum
+}
+
+// load adds the named records to p, and all that they are linked to. It skips an empty ID, and begins a record
+// that does not exist. Links are stored at both ends, so any object of a purchase leads to all the others.
+func (p *purchase) load(tx transaction, sessionID, invoiceID string, paymentIDs ...string) error {
+	if sessionID != "" && sessionID != p.session.ID {
+		if err := p.loadSession(tx, sessionID); err != nil {
+			return err
+		}
+	}
+	if invoiceID != "" && invoiceID != p.invoice.ID {
+		if err := p.loadInvoice(tx, invoiceID); err != nil {
+			return err
+		}
+	}
+	for _, id := range paymentIDs {
+		if id != "" && p.payment(id) == nil {
+			if err := p.loadPayment(tx, id); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (p *purchase) loadSession(tx transaction, id string) error {
+	if p.session.ID != "" {
+		if p.invoice.ID != "" || slices.ContainsFunc(p.payments, func(payment *paymentRecord) bool { return payment.Invoice != "" }) {
+			return errNoRoom // Each part of an invoice can be paid through a session of its own.
+		}
+		return contradiction("Checkout Sessions", p.session.ID, id)
+	}
+	if _, err := get(tx, KindCheckout, id, &p.session); err != nil {
+		return err
+	}
+	return p.load(tx, "", p.session.Invoice, p.session.Payment)
+}
+
+func (p *purchase) loadInvoice(tx transaction, id string) error {
+	if p.invoice.ID != "" {
+		return contradiction("invoices", p.invoice.ID, id)
+	}
+	if _, err := get(tx, KindInvoice, id, &p.invoice); err != nil {
+		return err
+	}
+	return p.load(tx, p.invoice.Session, "", p.invoice.Payments...)
+}
+
+func (p *purchase) loadPayment(tx transaction, id string) error {
+	if len(p.payments) == maxInvoicePayments {
+		return errNoRoom
+	}
+	payment := &paymentRecord{}
+	if _, err := get(tx, KindPayment, id, payment); err != nil {
+		return err
+	}
+	p.payments = append(p.payments, payment)
+	slices.SortFunc(p.payments, func(a, b *paymentRecord) int { return cmp.Compare(a.ID, b.ID) })
+	return p.load(tx, payment.Session, payment.Invoice)
+}
+
+// contradiction refuses a link that Stripe cannot make. To guess would risk a second grant.
+func contradiction(objects, first, second string) error {
+	return worker.Permanent(fmt.Errorf("billing booked nothing: the event gives one purchase two %s, %s and %s", objects, first, second))
 }

@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/hookonce/hookonce/internal/testkit/stripetest"
 )
 
 func TestFourEventsOfOnePurchase(t *testing.T) {
@@ -40,7 +43,7 @@ func TestBasilCheckoutOfASubscriptionIsLinkedByWhicheverEventComesLast(t *testin
 		equal(t, "the links", fmt.Sprint(p.Invoice, p.Session, invoice.Payments, invoice.Subscription), "in_1cs_1[pi_1]sub_1")
 		equal(t, "the metadata", fmt.Sprint(p.Metadata), "map[credits:100 order:7]")
 		equal(t, "the address", p.Email, buyerAddress)
-		equal(t, "the invoice's grant", invoice.Grant, Grant{Owner: "cus_1", Purchased: 100, Credits: 75})
+		equal(t, "the invoice's grant", invoice.Grant, Grant{Owner: "cus_1", Purchased: 100, Credits: 75, GrantedAt: noon})
 		equal(t, "the payment's grant", p.Grant, Grant{})
 		equal(t, "the balance", b.balance("cus_1"), 75)
 		equal(t, "the number of emails", len(b.emails), 1)
@@ -154,6 +157,7 @@ func TestLateEventsOfAnOldPaymentNeverMailOrFulfil(t *testing.T) {
 		inEveryOrderAfter(t, noon+cutover, append(old, late...), func(t *testing.T, b *books) {
 			nothingSent(t, b)
 			equal(t, "the confirmation", b.payment("pi_1").Confirmation, "before_cutover")
+			equal(t, "a delta that grants again", strings.Replace(b.told(factCreditsChanged, "delta"), "-25", "", 1), "[]")
 			equal(t, "the balance", b.balance("cus_1"), 75)
 		})
 	})
@@ -163,7 +167,7 @@ func TestAnEventFromBeforeTheCutoverDoesNotUseUpANewSale(t *testing.T) {
 	t.Parallel()
 	session := aSession.with(fields{"customer_email": buyerAddress})
 	b := newBooks(t)
-	b.cutover = noon + 100
+	b.cutover = time.Unix(noon+100, 0)
 	b.apply(
 		stripeEvent("payment_intent.succeeded", 200, anIntent),
 		stripeEvent("checkout.session.completed", 0, session.with(fields{"payment_status": "unpaid"})),
@@ -172,7 +176,7 @@ func TestAnEventFromBeforeTheCutoverDoesNotUseUpANewSale(t *testing.T) {
 	equal(t, "the count of checkout.paid", b.count(factCheckoutPaid), 1)
 }
 
-func TestCreditsMoveToTheOwnerThatTheDecidingMetadataNames(t *testing.T) {
+func TestCreditsMoveToTheFirstOwnerThatAnyObjectNames(t *testing.T) {
 	t.Parallel()
 	inEveryOrder(t, []fields{
 		stripeEvent("checkout.session.completed", 0, aSession.with(fields{"metadata": fields{"credits": "1", "credits_for": "team_a"}})),
@@ -180,7 +184,7 @@ func TestCreditsMoveToTheOwnerThatTheDecidingMetadataNames(t *testing.T) {
 		stripeEvent("payment_intent.succeeded", 0, anIntent.with(fields{"metadata": fields{"credits_for": "team_c"}})),
 	}, func(t *testing.T, b *books) {
 		balances := [4]int64{b.balance("cus_1"), b.balance("team_a"), b.balance("team_b"), b.balance("team_c")}
-		equal(t, "the balances", balances, [4]int64{0, 0, 30, 0})
+		equal(t, "the balances", balances, [4]int64{0, 0, 0, 30})
 	})
 }
 
@@ -195,7 +199,7 @@ func TestBadCreditsMetadataIsNotedAndThePaymentBooked(t *testing.T) {
 	}
 	for _, intent := range intents {
 		b := newBooks(t).apply(stripeEvent("payment_intent.succeeded", 0, intent))
-		if p := b.payment("pi_1"); p.Amount != 2000 || p.Grant.Problem == "" || p.Grant.Credits != 0 || b.count(factCreditsChanged) != 0 {
+		if p := b.payment("pi_1"); p.Amount != 2000 || p.Grant.Problem == "" || p.Grant.Credits != 0 || b.count(factCreditsChanged) != 0 || len(b.alerts) != 1 {
 			t.Errorf("%v gave %+v", intent["metadata"], p)
 		}
 	}
@@ -215,9 +219,10 @@ func TestAContradictoryLinkFailsTheEvent(t *testing.T) {
 
 func TestAPlainPaymentTouchesTwoSmallRecords(t *testing.T) {
 	t.Parallel()
-	b := newBooks(t).apply(aSale)
+	b := newBooks(t).ask(stripetest.New(t)).deliver(aSale)
 	equal(t, "the number of records read", len(b.reads), 2)
 	equal(t, "the number of records", len(b.records), 2)
+	equal(t, "the timers and tasks", len(b.timers)+len(b.tasks), 0)
 	if size := len(b.records["payment/pi_1"]); size > 600 {
 		t.Errorf("the payment takes %d bytes, which leaves little of one write unit for metadata", size)
 	}

@@ -166,6 +166,7 @@ type Grant struct {
 	Owner     string `json:"owner,omitempty"`
 	Purchased int64  `json:"purchased"`
 	Credits   int64  `json:"credits"`              // what is left of Purchased after money has gone back
+	GrantedAt int64  `json:"granted_at,omitempty"` // when the purchase was paid; zero with Format1
 	ExpiresAt int64  `json:"expires_at,omitempty"` // zero if the credits never expire
 	Backfill  bool   `json:"backfill,omitempty"`   // the purchase is from before the cutover
 	Format1   bool   `json:"format1,omitempty"`    // hookonce 0.1 began to book the purchase
@@ -204,8 +205,9 @@ type Subscription struct {
 	Metadata          map[string]string `json:"metadata"`
 	SubscriptionTerms
 
-	Format1 bool `json:"format1,omitempty"` // hookonce 0.1 booked this state, and kept no SubscriptionTerms
-	Erased  bool `json:"erased,omitempty"`
+	Problem string `json:"problem,omitempty"` // why seats or credits are not what a price's metadata meant
+	Format1 bool   `json:"format1,omitempty"` // hookonce 0.1 booked this state, and kept no SubscriptionTerms
+	Erased  bool   `json:"erased,omitempty"`
 }
 
 // SubscriptionTerms is what else decides a subscription's access or renewal. A zero field is null in Stripe.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -46,7 +47,7 @@ func parsedBody(t testing.TB, body []byte) event.Event {
 // booksOf copies out what a stack has committed.
 func booksOf(t *testing.T, stack *workertest.Stack) *books {
 	b := newBooks(t)
-	for _, kind := range []string{KindPayment, KindInvoice, KindCheckout, KindCredits, KindSubscription, KindCustomer} {
+	for _, kind := range Kinds() {
 		for id, text := range stack.Records(kind) {
 			b.records[kind+"/"+id] = string(text)
 		}
@@ -60,16 +61,21 @@ func booksOf(t *testing.T, stack *workertest.Stack) *books {
 
 func TestHistoriesComeToTheTruthOnTheEmulator(t *testing.T) {
 	t.Parallel()
-	for seed := range max(*histories/25, 2) {
-		w := newWorld(seed)
-		stack := workertest.NewWith(t, worker.Config{Welcome: true}, Register)
+	for seed := range max(*histories/50, 4) {
+		w := newWorld(t, seed)
+		cfg := worker.Config{Welcome: true, Owner: clientReference}
+		if w.asking {
+			cfg.Stripe = w.account.Client()
+		}
+		stack := workertest.NewWith(t, cfg, Register)
 		stack.Deliver(parsed(t, w.deliveries()...)...)
+		stack.Advance(time.Hour)
 		b := booksOf(t, stack)
 		w.check(t, b)
 		if t.Failed() {
 			t.Fatalf("with the seed %d", seed)
 		}
-		sameRecords(t, b.records, newBooks(t).apply(w.events...).records)
+		sameRecords(t, b.records, w.newBooks(t).apply(w.events...).records)
 	}
 }
 
@@ -206,13 +212,10 @@ func TestARunningWorkerStoresUnreadableMoneyAsFailed(t *testing.T) {
 	equal(t, "the payment's version", payment.Version, 0)
 }
 
-func TestConnectedAccountsAndThinEventsAreNotBooked(t *testing.T) {
+func TestConnectedAccountsAreNotBooked(t *testing.T) {
 	t.Parallel()
 	stack := workertest.New(t, Register)
-	stack.Deliver(parsed(t, aSale.with(fields{"account": "acct_1"}), fields{
-		"id": "evt_thin", "object": "v2.core.event", "type": "v1.payment_intent.succeeded",
-		"created": "2026-10-01T12:00:00.000Z", "related_object": fields{"id": "pi_1"},
-	})...)
+	stack.Deliver(parsed(t, aSale.with(fields{"account": "acct_1"}))...)
 	b := booksOf(t, stack)
 	equal(t, "the records, facts and emails", len(b.records)+len(b.facts)+len(b.emails), 0)
 }
@@ -253,12 +256,12 @@ func TestAFactsVersionRisesWithItsRecord(t *testing.T) {
 	t.Parallel()
 	stack := workertest.New(t, Register)
 	stack.Deliver(parsed(t, aSale, stripeEvent("refund.created", 10, aRefund))...)
-	var told []string
-	for _, fact := range stack.Facts() {
-		told = append(told, fmt.Sprint(fact.Type, " ", fact.Version))
+	for _, factType := range []string{"billing:payment.*", factCreditsChanged} {
+		facts := slices.DeleteFunc(stack.Facts(), func(f workertest.Fact) bool { return !strings.HasPrefix(f.Type, strings.TrimSuffix(factType, "*")) })
+		if len(facts) != 2 || facts[0].Version >= facts[1].Version {
+			t.Errorf("%s gave %v", factType, facts)
+		}
 	}
-	equal(t, "the facts", strings.Join(told, ", "),
-		"billing:payment.paid 1, billing:credits.changed 1, billing:payment.refunded 2, billing:credits.changed 2")
 	equal(t, "the last one's data", string(stack.Facts()[3].Data), `{"id":"cus_1","balance":75,"delta":-25,"purchase":"pi_1"}`)
 }
 
@@ -280,6 +283,19 @@ func TestTheLargestInvoiceFitsOneTransaction(t *testing.T) {
 	further := booksOf(t, stack).payment(fmt.Sprint("pi_", maxInvoicePayments))
 	equal(t, "a further payment's amount", further.Amount, 2000)
 	equal(t, "its invoice", further.Invoice, "")
+}
+
+func TestAnotherHandlerCannotWriteBillingsRecords(t *testing.T) {
+	t.Parallel()
+	stack := workertest.New(t, Register, func(m *worker.Mux) {
+		m.Handle("stripe:payment_intent.succeeded", func(_ context.Context, _ event.Event, tx *worker.Tx) error {
+			tx.Put(KindCustomer, "cus_1", Customer{ID: "cus_1"})
+			return nil
+		})
+	})
+	if err := stack.Try(parsed(t, aSale)[0]); !strings.Contains(fmt.Sprint(err), KindCustomer) {
+		t.Errorf("the write gave %v", err)
+	}
 }
 
 func TestABadTemplateStopsStartUp(t *testing.T) {

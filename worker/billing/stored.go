@@ -2,40 +2,85 @@ package billing
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
-
-	"github.com/hookonce/hookonce/event"
 )
+
+// The formats in which a record can have been stored first.
+const (
+	format1       = 1
+	currentFormat = 2
+)
+
+// record is one of billing's records as it is stored.
+type record interface {
+	// begin makes a new record, and upgrade brings a stored one to the current format.
+	begin(id string)
+	upgrade()
+	erase()
+	public() any
+}
+
+// get reads a record in the current format, or begins it.
+func get(tx transaction, kind, id string, r record) (found bool, err error) {
+	if found, err = tx.Get(kind, id, r); found {
+		r.upgrade()
+	} else {
+		r.begin(id)
+	}
+	return found, err
+}
+
+func decode(kind string, stored []byte) (record, error) {
+	var r record
+	switch kind {
+	case KindPayment:
+		r = &paymentRecord{}
+	case KindInvoice:
+		r = &invoiceRecord{}
+	case KindCheckout:
+		r = &sessionRecord{}
+	case KindSubscription:
+		r = &subscriptionRecord{}
+	case KindCustomer:
+		r = &customerRecord{}
+	case KindCredits:
+		r = &creditsRecord{}
+	default:
+		return nil, fmt.Errorf("billing has no records of the kind %q", kind)
+	}
+	if err := json.Unmarshal(stored, r); err != nil {
+		return nil, fmt.Errorf("read a %s record: %w", kind, err)
+	}
+	r.upgrade()
+	return r, nil
+}
 
 // Open reads a stored record of any format. It returns a *Payment, *Invoice, *Checkout, *Subscription, *Customer or
 // *Credits, which marshals to what a fact about the record holds.
 func Open(kind string, stored []byte) (any, error) {
-	record, known := map[string]any{
-		KindPayment: &Payment{}, KindInvoice: &Invoice{}, KindCheckout: &Checkout{},
-		KindSubscription: &Subscription{}, KindCustomer: &Customer{}, KindCredits: &Credits{},
-	}[kind]
-	if !known {
-		return nil, fmt.Errorf("billing has no records of the kind %q", kind)
+	r, err := decode(kind, stored)
+	if err != nil {
+		return nil, err
 	}
-	return record, json.Unmarshal(stored, record)
+	return r.public(), nil
 }
 
-// Erase returns a stored record without its personal data.
-func Erase(_ string, _ []byte) ([]byte, error) { return nil, errors.ErrUnsupported }
+// creditsRecord is Credits as it is stored. It has nothing to hide, upgrade or erase.
+type creditsRecord struct{ Credits }
 
-// Difference is a field of a record that is not what Stripe's objects call for.
-type Difference struct {
-	Kind, ID, Field string
-	Expected, Found string
-	Repairable      bool
-}
+func (c *creditsRecord) begin(id string) { c.ID = id }
+func (c *creditsRecord) upgrade()        {}
+func (c *creditsRecord) erase()          {}
+func (c *creditsRecord) public() any     { return &c.Credits }
 
-// Books are the stored records, for Compare.
-type Books struct {
-	Record func(kind, id string) ([]byte, error)
-	Owner  string
-}
+func (p *paymentRecord) begin(id string)      { p.ID, p.Merge.Began = id, currentFormat }
+func (i *invoiceRecord) begin(id string)      { i.ID, i.Merge.Began = id, currentFormat }
+func (s *sessionRecord) begin(id string)      { s.ID, s.Merge.Began = id, currentFormat }
+func (r *subscriptionRecord) begin(id string) { r.ID, r.Merge.Began = id, currentFormat }
+func (c *customerRecord) begin(id string)     { c.ID = id }
 
-// Compare names the fields that differ from what the events call for.
-func (Books) Compare(...event.Event) ([]Difference, error) { return nil, errors.ErrUnsupported }
+func (p *paymentRecord) public() any      { return &p.Payment }
+func (i *invoiceRecord) public() any      { return &i.Invoice }
+func (s *sessionRecord) public() any      { return &s.Checkout }
+func (r *subscriptionRecord) public() any { return &r.Subscription }
+func (c *customerRecord) public() any     { return &c.Customer }

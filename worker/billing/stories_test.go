@@ -3,173 +3,115 @@ package billing
 import (
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/hookonce/hookonce/internal/testkit/stripetest"
+	"github.com/hookonce/hookonce/worker"
 	"github.com/hookonce/hookonce/worker/workertest"
 )
 
-// told returns one field of each fact of a type, in order.
-func (b *books) told(factType, path string) string {
-	values := []string{}
-	for _, fact := range b.facts {
-		if fact.Type == factType {
-			values = append(values, gjson.GetBytes(fact.Data.(json.RawMessage), path).String())
+// Each folder of HOOKONCE_STORIES has events, what must be true after them in expect.txt, and perhaps what Stripe's
+// API lists in stripe.json.
+func TestTheReportedStoriesEndRightInEveryOrder(t *testing.T) {
+	t.Parallel()
+	root := os.Getenv("HOOKONCE_STORIES")
+	if root == "" {
+		t.Skip("HOOKONCE_STORIES is not set")
+	}
+	expectations, _ := filepath.Glob(filepath.Join(root, "*", "expect.txt"))
+	if len(expectations) == 0 {
+		t.Fatalf("%s has no stories", root)
+	}
+	for _, expect := range expectations {
+		folder := filepath.Dir(expect)
+		t.Run(filepath.Base(folder), func(t *testing.T) {
+			t.Parallel()
+			events, expected := readEvents(t, folder), string(readFile(t, expect))
+			check := func(t *testing.T, b *books) { checkExpected(t, b, expected) }
+			account, cfg := stripetest.New(t), worker.Config{Owner: clientReference}
+			if account.Load(filepath.Join(folder, "stripe.json")) == nil {
+				cfg.Stripe = account.Client()
+			}
+			mail := mailerWith(t, nil)
+			setUp := func(b *books) {
+				if b.owner, b.mail = clientReference, mail; cfg.Stripe != nil {
+					b.ask(account)
+				}
+			}
+			inManyOrders(t, setUp, events, check)
+
+			stack := workertest.NewWith(t, cfg, Register)
+			stack.Deliver(parsed(t, events...)...)
+			stack.Advance(10 * time.Minute)
+			check(t, booksOf(t, stack))
+		})
+	}
+}
+
+// inManyOrders tries every order of up to five events, and a seeded sample of the orders of more.
+func inManyOrders(t *testing.T, setUp func(*books), events []fields, check func(*testing.T, *books)) {
+	t.Helper()
+	if len(events) <= 5 {
+		inEveryOrderWith(t, setUp, events, check)
+		return
+	}
+	random := rand.New(rand.NewPCG(1, 2))
+	for range *histories {
+		b, order := newBooks(t), slices.Clone(events)
+		setUp(b)
+		random.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
+		for _, e := range order {
+			if b.deliver(e); random.IntN(2) == 0 {
+				b.answer()
+			}
+		}
+		if check(t, b.apply(order...)); t.Failed() {
+			t.Fatalf("in the order %v", typesOf(order))
 		}
 	}
-	return fmt.Sprint(values)
 }
 
-func TestABasilPaymentAndItsInvoiceNeverBothGrant(t *testing.T) {
-	t.Parallel()
-	story := []fields{
-		stripeEvent("invoice.paid", 2, anInvoice.with(hundredCredits)),
-		stripeEvent("invoice_payment.paid", 2, anInvoicePayment),
-		stripeEvent("checkout.session.completed", 1, aSession.with(hundredCredits).with(fields{"invoice_creation": fields{"enabled": true}})),
-		aSale,
-	}
-	inEveryOrder(t, story, func(t *testing.T, b *books) {
-		equal(t, "the deltas", b.told(factCreditsChanged, "delta"), "[100]")
-		equal(t, "the invoice's grant", recordOf[Invoice](b, KindInvoice, "in_1").Grant, Grant{Owner: "cus_1", Purchased: 100, Credits: 100})
-	})
-	workertest.New(t, Register).EveryOrder(parsed(t, story[0], story[1], aSale))
-}
-
-func TestAnInvoiceThatOnlyLooksLikeAPaymentStillGrants(t *testing.T) {
-	t.Parallel()
-	invoice := anInvoice.with(hundredCredits)
-	for name, events := range map[string][]fields{
-		"paid by another payment": {
-			stripeEvent("invoice.paid", 0, invoice),
-			stripeEvent("invoice_payment.paid", 0, anInvoicePayment.with(fields{"payment": fields{"payment_intent": "pi_2"}})),
-		},
-		"paid later":        {stripeEvent("invoice.paid", twinWindow+1, invoice)},
-		"of another amount": {stripeEvent("invoice.paid", 0, invoice.with(fields{"amount_paid": 1900}))},
-	} {
-		t.Run(name, func(t *testing.T) {
-			inEveryOrder(t, append(events, aSale), func(t *testing.T, b *books) {
-				equal(t, "the deltas", b.told(factCreditsChanged, "delta"), "[100 100]")
-			})
-		})
-	}
-}
-
-func TestPaymentPaidNamesTheCustomerThoughTheLinkComesFirst(t *testing.T) {
-	t.Parallel()
-	link := stripeEvent("invoice_payment.paid", 0, anInvoicePayment)
-	for _, other := range []fields{aSale, stripeEvent("invoice.paid", 0, anInvoice)} {
-		inEveryOrder(t, []fields{link, other}, func(t *testing.T, b *books) {
-			equal(t, "the customers told", b.told(factPaymentPaid, "customer"), "[cus_1]")
-		})
-	}
-}
-
-func TestThePaymentIntentDecidesTheSideOfTheCutover(t *testing.T) {
-	t.Parallel()
-	const cutover = 100
-	for second, deltas := range map[int64][]int{cutover - 1: {}, cutover: {100}} {
-		inEveryOrderAfter(t, noon+cutover, []fields{
-			stripeEvent("charge.succeeded", cutover-1, aCharge.with(hundredCredits).with(withReceipt)),
-			stripeEvent("payment_intent.succeeded", second, anIntent.with(hundredCredits).with(withReceipt)),
-		}, func(t *testing.T, b *books) {
-			equal(t, "the deltas", b.told(factCreditsChanged, "delta"), fmt.Sprint(deltas))
-			equal(t, "the count of payment.paid", b.count(factPaymentPaid), len(deltas))
-			equal(t, "the number of emails", len(b.emails), len(deltas))
-			equal(t, "the balance", b.balance("cus_1"), 100)
-		})
-	}
-}
-
-func TestTheRestOfAHoldCostsNoCredits(t *testing.T) {
-	t.Parallel()
-	part := aCharge.with(hundredCredits).with(fields{"amount": 2500})
-	older := part.with(fields{"invoice": nil})
-	rest := aRefund.with(fields{"created": noon})
-	for name, c := range map[string]struct {
-		events  []fields
-		balance int64
-	}{
-		"shown by the capture": {[]fields{stripeEvent("charge.captured", 0, older.with(fields{"amount_refunded": 500}))}, 100},
-		"shown just after it": {[]fields{
-			stripeEvent("charge.captured", 0, older),
-			stripeEvent("charge.refunded", 1, older.with(fields{"amount_refunded": 500})),
-		}, 100},
-		"without the capture's event, and then a real refund": {[]fields{
-			stripeEvent("payment_intent.succeeded", 0, anIntent.with(hundredCredits).with(fields{"amount": 2500, "invoice": nil})),
-			stripeEvent("refund.created", 0, rest),
-			stripeEvent("charge.refunded", 60, older.with(fields{"amount_refunded": 700})),
-		}, 90},
-		"but a later refund of as much does": {[]fields{stripeEvent("charge.captured", 0, older), stripeEvent("refund.created", 10, aRefund)}, 75},
-		"and from basil on any refund does":  {[]fields{stripeEvent("charge.captured", 0, part), stripeEvent("refund.created", 0, rest)}, 75},
-	} {
-		t.Run(name, func(t *testing.T) {
-			inEveryOrder(t, c.events, func(t *testing.T, b *books) { equal(t, "the balance", b.balance("cus_1"), c.balance) })
-		})
-	}
-}
-
-func TestARefundOfNoPaymentsMoneyBooksNothing(t *testing.T) {
-	t.Parallel()
-	b := newBooks(t).apply(
-		stripeEvent("refund.created", 0, aRefund.with(fields{"charge": nil, "payment_intent": nil})),
-		stripeEvent("refund.created", 0, aRefund.with(fields{"reason": "expired_uncaptured_charge"})))
-	equal(t, "the records and facts", len(b.records)+len(b.facts), 0)
-}
-
-func TestRefundsBeyondTheBoundCountThroughTheTotal(t *testing.T) {
-	t.Parallel()
-	cent := aRefund.with(fields{"amount": 1})
-	b := newBooks(t).apply(aSale)
-	full := recordOf[paymentRecord](b, KindPayment, "pi_1")
-	for n := range maxRefunds {
-		full.Merge.Refunds.add(fmt.Sprint("re_early", n), refund{Amount: 1, Created: noon})
-	}
-	b.Put(KindPayment, "pi_1", full)
-
-	b.apply(stripeEvent("refund.created", 10, cent), stripeEvent("charge.refunded", 10, aCharge.with(fields{"amount_refunded": maxRefunds + 1})))
-	equal(t, "amount_refunded", b.payment("pi_1").AmountRefunded, maxRefunds+1)
-	b.apply(stripeEvent("refund.failed", 20, cent.with(fields{"status": "failed"})))
-	equal(t, "amount_refunded after a failure", b.payment("pi_1").AmountRefunded, maxRefunds)
-}
-
-func TestTwoSessionsThatPayOneInvoiceAreBothFulfilled(t *testing.T) {
-	t.Parallel()
-	story := []fields{
-		stripeEvent("checkout.session.completed", 0, aSession),
-		stripeEvent("checkout.session.completed", 0, aSession.with(fields{"id": "cs_2", "payment_intent": "pi_2"})),
-		stripeEvent("invoice_payment.paid", 1, anInvoicePayment),
-		stripeEvent("invoice_payment.paid", 1, anInvoicePayment.with(fields{"payment": fields{"payment_intent": "pi_2"}})),
-	}
-	for _, order := range [][]int{{0, 1, 2, 3}, {2, 3, 0, 1}, {1, 3, 2, 0}} {
-		b := newBooks(t)
-		for _, i := range order {
-			b.apply(story[i])
+func readEvents(t *testing.T, folder string) (events []fields) {
+	t.Helper()
+	paths, _ := filepath.Glob(filepath.Join(folder, "[0-9]*.json"))
+	for _, path := range paths {
+		var e fields
+		if err := json.Unmarshal(readFile(t, path), &e); err != nil {
+			t.Fatal(err)
 		}
-		equal(t, "the count of checkout.paid", b.count(factCheckoutPaid), 2)
-		equal(t, "the money", b.payment("pi_1").Amount+b.payment("pi_2").Amount, 4000)
+		events = append(events, e)
 	}
+	return events
 }
 
-func TestAnEventsTypeStandsInForItsStatus(t *testing.T) {
-	t.Parallel()
-	b := newBooks(t).apply(
-		stripeEvent("checkout.session.async_payment_succeeded", 0, aSession.without("payment_status")),
-		stripeEvent("refund.failed", 20, aRefund.without("status")),
-		stripeEvent("customer.subscription.deleted", 0, aSubscription),
-		stripeEvent("customer.subscription.updated", 1, aSubscription))
-	equal(t, "the count of checkout.paid", b.count(factCheckoutPaid), 1)
-	equal(t, "amount_refunded", b.payment("pi_1").AmountRefunded, 0)
-	equal(t, "the subscription", b.subscription("sub_1").Status, "canceled")
-}
-
-func TestTheCustomersAddressReachesAPaymentKnownFromItsSessionOrInvoice(t *testing.T) {
-	t.Parallel()
-	customer := stripeEvent("customer.updated", 0, fields{"id": "cus_1", "email": buyerAddress})
-	for _, sale := range []fields{
-		stripeEvent("checkout.session.completed", 0, aSession),
-		stripeEvent("invoice.paid", 0, anInvoice.with(fields{"payment_intent": "pi_1"})),
-	} {
-		inEveryOrder(t, []fields{sale, customer}, func(t *testing.T, b *books) { equal(t, "the number of emails", len(b.emails), 1) })
+func checkExpected(t *testing.T, b *books, expected string) {
+	t.Helper()
+	for line := range strings.Lines(expected) {
+		claim, want, isClaim := strings.Cut(strings.TrimSpace(line), " = ")
+		if !isClaim || strings.HasPrefix(claim, "#") {
+			continue
+		}
+		words := strings.Fields(claim)
+		emails := slices.DeleteFunc(slices.Clone(b.emails), func(e worker.Email) bool { return e.To != words[1] })
+		var got any
+		switch words[0] {
+		case "emails":
+			got = len(emails)
+		case "mentions":
+			got = slices.ContainsFunc(emails, func(e worker.Email) bool { return strings.Contains(e.Text, words[2]) })
+		case "facts":
+			got = strings.Count(b.told("billing:"+words[1], "id"), words[2])
+		default:
+			got = gjson.Get(b.records[words[0]+"/"+words[1]], words[2]).Raw
+		}
+		equal(t, claim, fmt.Sprint(got), want)
 	}
 }

@@ -1,122 +1,153 @@
 package billing
 
 import (
-	"cmp"
 	"encoding/json"
+	"fmt"
 	"slices"
 
 	"github.com/tidwall/gjson"
-
-	"github.com/hookonce/hookonce/event"
 )
 
+// maxTrials is how many ends of trials a subscription remembers having told of.
+const maxTrials = 10
+
+// subscriptionRecord is a Subscription as it is stored.
+type subscriptionRecord struct {
+	Subscription
+	Merge struct {
+		Began int `json:"began"` // the format in which the record was first stored
+		history
+		Asking bool    `json:"asking,omitempty"` // Stripe has been asked for the items that an event left out
+		Trials []int64 `json:"trials,omitempty"` // each trial_end that billing:subscription.trial_ending has told of
+	} `json:"merge"`
+}
+
 func bookSubscription(b booking) error {
-	o := parseObject(string(b.event.Content()))
-	state := readSubscription(o)
+	o, at := parseObject(string(b.event.Content())), b.event.Time.Unix()
+	state, owner := b.readSubscription(o), readOwnerClaim(o, at)
 	if o.err != nil {
 		return o.err
 	}
 	if b.event.Type == "customer.subscription.deleted" && stageOf(state.Status) != stageEnded {
 		state.Status = "canceled"
 	}
-	change := step{At: b.event.Time.Unix(), To: fingerprint(state), Stage: stageCreated}
-	if b.event.Type != "customer.subscription.created" {
-		change.From, change.Stage = fingerprint(stateBefore(b.event)), stageOf(state.Status)
-		change.Request = gjson.GetBytes(b.event.Body, "request.id").Str
-	}
-
-	var record subscriptionRecord
-	if _, err := b.tx.Get(KindSubscription, state.ID, &record); err != nil {
+	var r subscriptionRecord
+	if _, err := get(b.tx, KindSubscription, state.ID, &r); err != nil {
 		return err
 	}
-	changed := record.merge(state, change)
-	version := b.tx.Put(KindSubscription, state.ID, record)
-	b.emitIf(changed, factSubscriptionChanged, version, record.Subscription)
+	before, alert := r.Subscription, r.alert()
+
+	change := step{At: at, To: fingerprint(state), Stage: stageCreated}
+	if b.event.Type != "customer.subscription.created" {
+		previous := b.stateBefore(b.event)
+		r.adopt(previous)
+		change.From, change.Stage = fingerprint(previous), stageOf(state.Status)
+		change.Request = gjson.GetBytes(b.event.Body, "request.id").Str
+	}
+	r.adopt(state)
+	wasAsking := r.Merge.Asking
+	if r.merge(state, change) {
+		if r.Merge.Asking = r.MoreItems && b.asking; r.Merge.Asking {
+			b.tx.Start(taskItems, itemsQuestion{Subscription: r.ID, At: r.Merge.newest()})
+		}
+	}
+	if before.Erased {
+		r.erase()
+	}
+	trialEnding := b.event.Type == "customer.subscription.trial_will_end" && r.noteTrial(state.TrialEnd)
+
+	version := b.saveSubscription(&r, alert, wasAsking || fingerprint(r.Subscription) != fingerprint(before))
+	b.emitIf(trialEnding, factTrialEnding, version, r.Subscription)
+	return b.nameOwner(owner)
+}
+
+// bookItems completes a subscription with Stripe's list of its items. Without one, its seats stay unknown.
+func bookItems(b booking) error {
+	var outcome struct {
+		Input  itemsQuestion
+		Result *itemsAnswer
+	}
+	var r subscriptionRecord
+	if err := b.event.Decode(&outcome); err != nil {
+		return err
+	}
+	if _, err := get(b.tx, KindSubscription, outcome.Input.Subscription, &r); err != nil {
+		return err
+	}
+	if !r.Merge.Asking || outcome.Input.At < r.Merge.newest() {
+		return nil // A later event has asked again, or had every item.
+	}
+	alert := r.alert()
+	if r.Merge.Asking = false; outcome.Result != nil {
+		r.Items, r.Problem, r.MoreItems = outcome.Result.Items, outcome.Result.Problem, false
+		r.countSeats()
+	}
+	b.saveSubscription(&r, alert, true)
 	return nil
 }
 
-func readSubscription(o *object) Subscription {
-	items := o.get("items")
-	s := Subscription{
-		ID:                o.id("id"),
-		Status:            o.text("status"),
-		Items:             []SubscriptionItem{},
-		MoreItems:         items.Get("has_more").Bool(),
-		Customer:          o.link("customer"),
-		CurrentPeriodEnd:  o.get("current_period_end").Int(),
-		CancelAtPeriodEnd: o.flag("cancel_at_period_end", false),
-		Metadata:          readMetadata(o.get("metadata")),
-	}
-	if s.Status == "" {
-		o.refuse("status", "text", o.get("status"))
-	}
-	if !items.Get("data").IsArray() {
-		o.refuse("items.data", "a list", items.Get("data"))
-	}
-
-	// Basil moved the period to the items. Where theirs differ, the subscription's ends with the first.
-	var periodEnds []int64
-	for _, value := range items.Get("data").Array() {
-		item := readItem(o, value)
-		s.Items = append(s.Items, item)
-		s.Seats += item.Quantity
-		if end := value.Get("current_period_end").Int(); end > 0 {
-			periodEnds = append(periodEnds, end)
-		}
-	}
-	if s.CurrentPeriodEnd == 0 && len(periodEnds) > 0 {
-		s.CurrentPeriodEnd = slices.Min(periodEnds)
-	}
-	slices.SortStableFunc(s.Items, func(a, b SubscriptionItem) int { return cmp.Compare(a.ID, b.ID) })
-	return s
+// saveSubscription holds the fact back while Stripe is being asked for the items.
+func (b booking) saveSubscription(r *subscriptionRecord, alertBefore string, changed bool) (version int64) {
+	version = b.tx.Put(KindSubscription, r.ID, r)
+	b.emitIf(changed && !r.Merge.Asking, factSubscriptionChanged, version, r.Subscription)
+	b.updateAlert("subscription:"+r.ID, alertBefore, r.alert())
+	return version
 }
 
-func readItem(o *object, value gjson.Result) SubscriptionItem {
-	price := value.Get("price")
-	if price.Type == gjson.Null {
-		price = value.Get("plan")
+// alert returns what an operator should know about the subscription, or "".
+func (r *subscriptionRecord) alert() string {
+	switch {
+	case stageOf(r.Status) == stageEnded || r.Format1:
+		return ""
+	case r.MoreItems && !r.Merge.Asking:
+		return fmt.Sprintf("The seats of subscription %s are unknown, since its event lists only some of its items. "+
+			"The rest come only if HOOKONCE_ASK_STRIPE is on and the API key may read subscriptions.", r.ID)
+	case r.Problem != "":
+		return fmt.Sprintf("Check subscription %s: %s.", r.ID, r.Problem)
+	default:
+		return ""
 	}
-	item := SubscriptionItem{
-		ID:      value.Get("id").Str,
-		Price:   o.checkID("an item's price", price),
-		Product: o.checkID("an item's product", price.Get("product")),
-	}
-	if quantity := value.Get("quantity"); quantity.Type != gjson.Null {
-		item.Quantity = o.checkNumber("an item's quantity", quantity)
-	}
-	return item
 }
 
-// stateBefore returns the subscription as it was before the event. It only breaks ties, so a fault in
-// previous_attributes is no reason to fail.
-func stateBefore(e event.Event) Subscription {
-	before := gjson.ParseBytes(e.Content()).Value()
-	if previous := gjson.GetBytes(e.Body, "data.previous_attributes"); previous.IsObject() {
-		before = rewind(before, previous.Value())
+// noteTrial reports whether this end of a trial is news.
+func (r *subscriptionRecord) noteTrial(end int64) bool {
+	i, known := slices.BinarySearch(r.Merge.Trials, end)
+	if !known {
+		trials := slices.Insert(r.Merge.Trials, i, end)
+		r.Merge.Trials = trials[max(len(trials)-maxTrials, 0):]
 	}
-	text, err := json.Marshal(before)
-	if err != nil {
-		return Subscription{}
-	}
-	return readSubscription(parseObject(string(text)))
+	return !known
 }
 
-// rewind lays the previous values over the current ones, at every depth.
-func rewind(current, previous any) any {
-	switch previous := previous.(type) {
-	case map[string]any:
-		if current, ok := current.(map[string]any); ok {
-			for key, value := range previous {
-				current[key] = rewind(current[key], value)
-			}
-			return current
-		}
-	case []any:
-		if current, ok := current.([]any); ok {
-			for i := range min(len(previous), len(current)) {
-				previous[i] = rewind(current[i], previous[i])
-			}
+func (s *Subscription) countSeats() {
+	s.Seats = 0
+	for _, item := range s.Items {
+		if !s.MoreItems {
+			s.Seats += item.Seats
 		}
 	}
-	return previous
+}
+
+// subscriptionJSON is a Subscription as it is marshalled.
+type subscriptionJSON struct {
+	plainSubscription
+	Seats *int64 `json:"seats"`
+	Merge any    `json:"merge,omitempty"`
+}
+
+// plainSubscription has no MarshalJSON.
+type plainSubscription Subscription
+
+// MarshalJSON writes seats as null if some items are unknown, so that no receiver takes a wrong number for true.
+func (s Subscription) MarshalJSON() ([]byte, error) { return s.marshalWith(nil) }
+
+// MarshalJSON adds the merge, which the method of the embedded Subscription would leave out.
+func (r *subscriptionRecord) MarshalJSON() ([]byte, error) { return r.marshalWith(r.Merge) }
+
+func (s Subscription) marshalWith(merge any) ([]byte, error) {
+	out := subscriptionJSON{plainSubscription: plainSubscription(s), Merge: merge}
+	if !s.MoreItems {
+		out.Seats = &s.Seats
+	}
+	return json.Marshal(out)
 }

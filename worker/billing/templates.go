@@ -69,11 +69,11 @@ func readFolder(files fs.FS, folder string) (map[string]string, error) {
 
 // letter is the three templates of one email.
 type letter struct {
-	subject, text, html part
+	subject, text, html renderer
 }
 
-// part is a text or an HTML template.
-type part interface {
+// renderer is a text or an HTML template.
+type renderer interface {
 	Name() string
 	Execute(w io.Writer, data any) error
 }
@@ -81,7 +81,7 @@ type part interface {
 func parseLetter(sources map[string]string, name string) (letter, error) {
 	// A metadata key that a payment lacks reads as empty.
 	const missingKey = "missingkey=zero"
-	parseText := func(file string) (part, error) {
+	parseText := func(file string) (renderer, error) {
 		return template.New(file).Option(missingKey).Parse(sources[file])
 	}
 	subject, subjectErr := parseText(name + ".subject")
@@ -96,23 +96,23 @@ func parseLetter(sources map[string]string, name string) (letter, error) {
 	return letter{subject, text, html}, nil
 }
 
-func (l letter) write(to string, data any) (worker.Email, error) {
+func (l letter) write(to, replyTo string, data any) (worker.Email, error) {
 	subject, subjectErr := render(l.subject, data)
 	text, textErr := render(l.text, data)
 	html, htmlErr := render(l.html, data)
 	if err := cmp.Or(subjectErr, textErr, htmlErr); err != nil {
 		return worker.Email{}, fmt.Errorf("HOOKONCE_TEMPLATES: %w", err)
 	}
-	return worker.Email{To: to, Subject: oneLine(subject), Text: text, HTML: html}, nil
+	return worker.Email{To: to, ReplyTo: replyTo, Subject: oneLine(subject), Text: text, HTML: html}, nil
 }
 
-func render(p part, data any) (string, error) {
+func render(t renderer, data any) (string, error) {
 	var out strings.Builder
-	if err := p.Execute(&out, data); err != nil {
+	if err := t.Execute(&out, data); err != nil {
 		return "", err
 	}
 	if strings.TrimSpace(out.String()) == "" {
-		return "", fmt.Errorf("%s comes out empty; fill it, or remove it to use the built-in one", p.Name())
+		return "", fmt.Errorf("%s comes out empty; fill it, or remove it to use the built-in one", t.Name())
 	}
 	return out.String(), nil
 }

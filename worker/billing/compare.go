@@ -1,0 +1,256 @@
+package billing
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/hookonce/hookonce/event"
+)
+
+// Books are the stored records, to be compared with Stripe's objects.
+type Books struct {
+	// Record returns a record as it is stored, or nil if there is none.
+	Record func(kind, id string) ([]byte, error)
+	// Owner is the value of HOOKONCE_OWNER.
+	Owner string
+}
+
+// Difference is a field of a record that is not what Stripe's objects call for.
+type Difference struct {
+	Kind, ID, Field string
+	// Expected follows from the events, and Found is stored. Found is empty if there is no record.
+	Expected, Found string
+	// Repairable says that booking the events would give the field its expected value.
+	Repairable bool
+}
+
+// Compare reads events as billing does, and names the fields of the stored records that differ from what they call
+// for. It writes nothing. Give it all the events of one object together, such as a charge with its refunds.
+//
+// Only what the events' own objects speak for is compared. A missing record is one difference, and a field that
+// format 1 lacked or that has been erased is none.
+func (b Books) Compare(events ...event.Event) ([]Difference, error) {
+	stored := &scratch{read: b.Record}
+	c := comparison{stored: stored, expected: &scratch{}, repaired: &scratch{read: stored.data}}
+	s := settings{mail: &mailer{}, owner: b.Owner}
+	for _, e := range events {
+		e.Backfill = true // Nothing is to wait for a timer.
+		if err := cmp.Or(s.book(e, c.expected), s.book(e, c.repaired)); err != nil {
+			return nil, fmt.Errorf("compare %s: %w", e.Type, err)
+		}
+	}
+	for _, e := range events {
+		e = asOriginal(e)
+		switch id := gjson.GetBytes(e.Content(), "id").Str; {
+		case e.Account != "" || handlers[e.Name()] == nil || e.Source != event.Stripe:
+		case readers[e.Type] != nil:
+			o, _ := observe(e) // It has just been booked without a fault.
+			c.comparePurchase(o)
+		case customerStages[e.Type] != 0:
+			compareRecord(&c, KindCustomer, id, customerFields)
+		default:
+			compareRecord(&c, KindSubscription, id, subscriptionFields)
+		}
+	}
+	return c.differences, c.err
+}
+
+// comparison has three views of the records: as they are, as the events alone call for, and with the events booked.
+type comparison struct {
+	stored, expected, repaired *scratch
+	differences                []Difference
+	err                        error
+}
+
+// shown is a field's value as a Difference shows it.
+type shown struct{ name, value string }
+
+// compareRecord compares the fields that a function shows of a record. Which those are may depend on the expected and
+// the stored record, but not on the one that is shown.
+func compareRecord[T any, R interface {
+	*T
+	record
+}](c *comparison, kind, id string, fields func(r, expected, stored R) []shown) {
+	stored, expected, repaired := R(new(T)), R(new(T)), R(new(T))
+	found, storedErr := get(c.stored, kind, id, stored)
+	_, expectedErr := get(c.expected, kind, id, expected)
+	_, repairedErr := get(c.repaired, kind, id, repaired)
+	c.err = cmp.Or(c.err, storedErr, expectedErr, repairedErr)
+
+	have, mended := fields(stored, expected, stored), fields(repaired, expected, stored)
+	for i, want := range fields(expected, expected, stored) {
+		d := Difference{Kind: kind, ID: id, Field: want.name, Expected: want.value, Repairable: mended[i].value == want.value}
+		if found {
+			d.Found = have[i].value
+		}
+		reported := slices.ContainsFunc(c.differences, func(other Difference) bool {
+			return other.Kind == kind && other.ID == id && (other.Field == d.Field || !found)
+		})
+		if d.Found != d.Expected && !reported {
+			c.differences = append(c.differences, d)
+		}
+	}
+}
+
+func (c *comparison) comparePurchase(o observation) {
+	switch {
+	case o.session.details != nil:
+		compareRecord(c, KindCheckout, o.sessionID, sessionFields)
+		c.compareGrant(KindCheckout, o.sessionID)
+	case o.invoice.details != nil || o.invoice.note != nil:
+		compareRecord(c, KindInvoice, o.invoiceID, o.invoiceFields)
+		c.compareGrant(KindInvoice, o.invoiceID)
+	case o.paymentID != "":
+		compareRecord(c, KindPayment, o.paymentID, o.paymentFields)
+	}
+}
+
+// compareGrant finds credits that only the events' lines would grant. Since other objects of the purchase count too,
+// it expects what booking the events would give.
+func (c *comparison) compareGrant(kind, id string) {
+	var stored, repaired purchase
+	o := recordRef{kind, id}.observation()
+	c.err = cmp.Or(c.err, stored.load(c.stored, o.sessionID, o.invoiceID), repaired.load(c.repaired, o.sessionID, o.invoiceID))
+	reported := slices.ContainsFunc(c.differences, func(d Difference) bool { return d.Kind == kind && d.ID == id })
+	if have, want := stored.summary("").purchased, repaired.summary("").purchased; have != want && !reported && !stored.beganInFormat1() {
+		c.differences = append(c.differences, Difference{kind, id, "grant.purchased", number(want), number(have), true})
+	}
+}
+
+func (o observation) paymentFields(p, expected, stored *paymentRecord) (fields []shown) {
+	seen := o.payment
+	if seen.paid != 0 {
+		status, amount := "", ""
+		if p.Announced {
+			status, amount = p.Status, money(p.Amount, p.Currency)
+		}
+		fields = append(fields, shown{"status", status})
+		if stored.Announced && seen.from >= fromCharge {
+			fields = append(fields, shown{"amount", amount})
+		}
+	}
+	if seen.from == fromCharge {
+		fields = append(fields, shown{"amount_refunded", money(p.AmountRefunded, expected.Currency)})
+	}
+	if o.invoiceID != "" {
+		fields = append(fields, shown{"invoice", p.Invoice})
+	}
+	// Metadata that was edited after the sale is no reason to grant again.
+	if offersCredits(seen.metadata) && !offersCredits(stored.Metadata) {
+		fields = append(fields, shown{"metadata.credits", p.Metadata["credits"]})
+	}
+	if seen.refund != nil {
+		state := ""
+		if refund, known := p.Merge.Refunds.Each[seen.refundID]; known {
+			state = standing(refund.FailedAt != 0, "failed", refund.Amount, expected.Currency)
+		}
+		fields = append(fields, shown{"refund." + seen.refundID, state})
+	}
+	if seen.dispute != nil {
+		fields = append(fields, shown{"dispute." + seen.disputeID, p.Merge.Disputes[seen.disputeID].Status})
+	}
+	return fields
+}
+
+func (o observation) invoiceFields(i, expected, stored *invoiceRecord) []shown {
+	switch {
+	case o.invoice.note != nil:
+		state := ""
+		if note, known := i.Merge.Notes[o.invoice.noteID]; known {
+			state = standing(note.Void, "void", note.Amount, "credited")
+		}
+		return []shown{{"credit_note." + o.invoice.noteID, state}}
+	case stored.Status != StatusPaid:
+		if o.invoice.paid == 0 && stored.Status != "" {
+			return nil
+		}
+		return []shown{{"status", i.Status}}
+	case o.invoice.paid == 0:
+		return nil
+	}
+	fields := []shown{{"amount_paid", money(i.AmountPaid, i.Currency)}}
+	// A credit note's share depends on the total.
+	if expected.Total > 0 && (stored.Total > 0 || stored.AmountCredited > 0) {
+		fields = append(fields, shown{"total", money(i.Total, i.Currency)})
+	}
+	return append(fields, linesField(i.Lines, expected.listing(), stored.Merge.progress)...)
+}
+
+func sessionFields(s, expected, stored *sessionRecord) []shown {
+	// The record can be ahead of the session, as it learns from the payment that the money is in.
+	if slices.Index(sessionLifecycle, stored.Status) < slices.Index(sessionLifecycle, expected.Status) {
+		return []shown{{"status", s.Status}}
+	}
+	return linesField(s.Lines, expected.listing(), stored.Merge.progress)
+}
+
+func linesField(lines []Line, expected listing, stored progress) []shown {
+	if !expected.allListed() || stored.Began == format1 {
+		return nil
+	}
+	var sold []string
+	for _, line := range lines {
+		sold = append(sold, cmp.Or(line.Price, line.ID)+"*"+number(line.Quantity))
+	}
+	slices.Sort(sold)
+	return []shown{{"lines", strings.Join(sold, ",")}}
+}
+
+func customerFields(c, expected, stored *customerRecord) []shown {
+	fields := []shown{{"id", c.ID}}
+	if !stored.Erased {
+		fields = append(fields, shown{"email", c.Email})
+	}
+	if expected.Owner != "" {
+		fields = append(fields, shown{"owner", c.Owner})
+	}
+	return fields
+}
+
+func subscriptionFields(r, expected, stored *subscriptionRecord) []shown {
+	s := r.Subscription
+	fields := []shown{{"status", s.Status}}
+	if stageOf(expected.Status) == stageEnded {
+		return fields // Stripe sends no event for what changes afterwards.
+	}
+	if stored.Format1 {
+		s = s.inFormat1()
+	}
+	if !expected.MoreItems {
+		var items []string
+		for _, item := range s.Items {
+			items = append(items, strings.TrimSpace(item.Price+"*"+number(item.Quantity)+" "+item.LookupKey))
+		}
+		slices.Sort(items)
+		fields = append(fields, shown{"seats", gjson.GetBytes(canonical(s), "seats").String()}, shown{"items", strings.Join(items, ",")})
+	}
+	if !stored.Erased {
+		fields = append(fields, shown{"metadata", string(canonical(s.Metadata))})
+	}
+	fields = append(fields, shown{"customer", s.Customer}, shown{"current_period_end", number(s.CurrentPeriodEnd)},
+		shown{"cancel_at_period_end", strconv.FormatBool(s.CancelAtPeriodEnd)})
+
+	terms := func(t SubscriptionTerms) map[string]gjson.Result { return gjson.ParseBytes(canonical(t)).Map() }
+	values := terms(s.SubscriptionTerms)
+	for _, name := range sortedKeys(terms(expected.SubscriptionTerms), terms(stored.SubscriptionTerms)) {
+		fields = append(fields, shown{name, values[name].String()})
+	}
+	return fields
+}
+
+func number(n int64) string { return strconv.FormatInt(n, 10) }
+
+func money(amount int64, currency string) string { return number(amount) + " " + currency }
+
+// standing shows the amount of a refund or a credit note, or how it was undone.
+func standing(undone bool, how string, amount int64, unit string) string {
+	if undone {
+		return how
+	}
+	return money(amount, unit)
+}

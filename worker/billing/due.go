@@ -1,0 +1,174 @@
+package billing
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/hookonce/hookonce/worker"
+)
+
+// maxPlanChanges is how many earlier plan changes of one period an event follows back. It bounds the transaction.
+const maxPlanChanges = 20
+
+func bookPurchase(b booking) error {
+	o, err := observe(b.event)
+	if err != nil {
+		return err
+	}
+	if err := b.nameOwner(o.owner); err != nil {
+		return err
+	}
+	return b.bookObservation(o)
+}
+
+// bookObservation books an observation, and then the unused time that it pays back to earlier invoices.
+func (b booking) bookObservation(first observation) error {
+	queue := []observation{first}
+	for n := 0; n < len(queue) && n <= maxPlanChanges; n++ {
+		further, err := b.bookOnePurchase(queue[n])
+		if errors.Is(err, errNoRoom) {
+			further, err = b.bookOnePurchase(queue[n].withoutLinks())
+		}
+		if err != nil {
+			return err
+		}
+		queue = append(queue, further...)
+	}
+	return nil
+}
+
+// bookOnePurchase folds an observation into its purchase, and stages what is due.
+func (b booking) bookOnePurchase(o observation) (further []observation, err error) {
+	p := &purchase{}
+	if err := p.load(b.tx, o.sessionID, o.invoiceID, append(o.morePayments, o.paymentID)...); err != nil || len(p.parts()) == 0 {
+		return nil, err
+	}
+	before := p.summary(o.paymentID)
+	p.fold(o, b.settings)
+	if len(p.invoice.Merge.Notes) > maxCreditNotes {
+		return nil, worker.Permanent(fmt.Errorf("billing booked nothing: an invoice can have at most %d credit notes", maxCreditNotes))
+	}
+	after := p.summary(o.paymentID)
+
+	if err := b.confirmPayments(p, o); err != nil {
+		return nil, err
+	}
+	b.ask(p, before)
+	b.startTimers(p, o.notes)
+	deltas := b.creditDeltas(p, o, before, after)
+	b.savePayments(p, o, before)
+	b.saveSale(p, o, before)
+	for _, id := range sortedKeys(before.alerts, after.alerts) {
+		b.updateAlert(id, before.alerts[id], after.alerts[id])
+	}
+	for _, id := range sortedKeys(after.cutShort) {
+		if id != "" && len(after.cutShort[id]) != len(before.cutShort[id]) {
+			further = append(further, observation{invoiceID: id, invoice: invoiceObservation{unused: after.cutShort[id]}, adjusts: true})
+		}
+	}
+	return further, b.moveCredits(p.parts()[0].id, before, after, deltas)
+}
+
+// summary is as much of a purchase as it takes to tell what a fold changed.
+type summary struct {
+	payment                     Payment // the one that the observation names
+	invoicePaid, sessionSettled bool
+	attempts                    int
+	purchased, withdrawn        int64
+	credits                     map[string]int64 // by owner
+	alerts                      map[string]string
+	cutShort                    map[string]map[string]unusedTime
+}
+
+func (p *purchase) summary(paymentID string) summary {
+	s := summary{
+		invoicePaid: p.invoice.Status == StatusPaid, sessionSettled: settled(p.session.Status),
+		attempts: len(p.invoice.Merge.Attempts), cutShort: p.cutShort(),
+		credits: map[string]int64{}, alerts: map[string]string{},
+	}
+	if payment := p.payment(paymentID); payment != nil {
+		s.payment = payment.Payment
+	}
+	for _, record := range p.parts() {
+		grant := record.grant
+		s.purchased, s.withdrawn = s.purchased+grant.Purchased, s.withdrawn+grant.Purchased-grant.Credits
+		if grant.Owner != "" {
+			s.credits[grant.Owner] += grant.Credits
+		}
+		if grant.Problem != "" && !grant.Backfill {
+			s.alerts["credits:"+record.id] = fmt.Sprintf("Check the credits of %s %s: %s.", record.kind, record.id, grant.Problem)
+		}
+		if record.Waits[forLines] == waitOver {
+			s.alerts["lines:"+record.id] = fmt.Sprintf("Stripe has not given the lines of %s %s, so credits on its prices "+
+				"are not granted. hookonce doctor checks the API key.", record.kind, record.id)
+		}
+	}
+	return s
+}
+
+// sendPaid reports whether a record's .paid fact is due, and if so marks it as sent.
+func (b booking) sendPaid(p *purchase, record *progress, evidence proof, o observation) bool {
+	due := !record.Sent && evidence.live() && !record.Waits.on(forLines) && !p.undecided(evidence) && !b.event.Backfill && !o.adjusts
+	record.Sent = record.Sent || due
+	return due
+}
+
+// savePayments stores the payments and emits their facts. A record that is as it was costs no write.
+func (b booking) savePayments(p *purchase, o observation, before summary) {
+	for _, payment := range p.payments {
+		named, evidence := payment.ID == o.paymentID, payment.Merge.Paid
+		// A bare link names no customer, so the fact waits for an event that does.
+		described := evidence.Rank > bareLink || payment.Merge.AmountFrom > fromInvoicePayment || p.invoice.Status == StatusPaid
+		paid := described && b.sendPaid(p, &payment.Merge.progress, evidence, o)
+
+		// A refund without captured money is only a cancelled hold, so its fact waits for an event that shows money.
+		refunded := !b.event.Backfill && payment.Amount > 0 && payment.returned() != payment.Merge.ToldRefunded
+		if refunded {
+			payment.Merge.ToldRefunded = payment.returned()
+		} else if b.event.Backfill && named {
+			payment.Merge.ToldRefunded += payment.returned() - before.payment.returned()
+		}
+		disputed := named && (payment.Dispute != before.payment.Dispute || payment.AmountDisputed != before.payment.AmountDisputed)
+
+		version := b.tx.Put(KindPayment, payment.ID, payment)
+		b.emitIf(paid, factPaymentPaid, version, &payment.Payment)
+		b.emitIf(refunded, factPaymentRefunded, version, &payment.Payment)
+		b.emitIf(disputed, factPaymentDisputed, version, &payment.Payment)
+	}
+}
+
+// saveSale stores the invoice and the session, and emits their facts.
+func (b booking) saveSale(p *purchase, o observation, before summary) {
+	if invoice := &p.invoice; invoice.ID != "" {
+		paid := b.sendPaid(p, &invoice.Merge.progress, invoice.Merge.Paid, o)
+		version := b.tx.Put(KindInvoice, invoice.ID, invoice)
+		b.emitIf(paid, factInvoicePaid, version, &invoice.Invoice)
+
+		if attempt := o.invoice.failure; len(invoice.Merge.Attempts) > before.attempts {
+			knownPaid := invoice.Status == StatusPaid || attempt.AmountDue > 0 && p.captured() >= attempt.AmountDue
+			if invoice.Erased {
+				attempt.HostedInvoiceURL = ""
+			}
+			b.emitIf(!knownPaid, factInvoicePaymentFailed, version, struct {
+				Invoice
+				failedAttempt
+			}{invoice.Invoice, *attempt})
+		}
+	}
+	if session := &p.session; session.ID != "" {
+		paid := b.sendPaid(p, &session.Merge.progress, p.sessionProof(), o)
+		version := b.tx.Put(KindCheckout, session.ID, session)
+		b.emitIf(paid, factCheckoutPaid, version, &session.Checkout)
+	}
+}
+
+// sortedKeys returns each key of the maps once.
+func sortedKeys[V any](all ...map[string]V) (keys []string) {
+	for _, m := range all {
+		keys = slices.AppendSeq(keys, maps.Keys(m))
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}

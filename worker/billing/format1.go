@@ -1,0 +1,127 @@
+package billing
+
+import (
+	"slices"
+	"strings"
+)
+
+// This file reads what hookonce 0.1 stored, which is any record without merge.began. All that it sent, or chose not
+// to send, counts as sent.
+
+// format1Payment is the part of a payment's merge that only format 1 has.
+type format1Payment struct {
+	// Untold marks a payment whose billing:payment.paid was still waiting for an event that names its customer.
+	Untold bool `json:"untold,omitempty"`
+	// Unheard marks a payment known only from a charge before the cutover, with the credits that it booked silently.
+	Unheard *struct {
+		Deltas map[string]int64 `json:"deltas"`
+	} `json:"unheard,omitempty"`
+}
+
+func (p *purchase) beganInFormat1() bool {
+	return p.invoice.Merge.Began == format1 || p.session.Merge.Began == format1 ||
+		slices.ContainsFunc(p.payments, func(payment *paymentRecord) bool { return payment.Merge.Began == format1 })
+}
+
+// fromFormat1 returns the bookkeeping of a record of format 1, and marks its grant.
+func fromFormat1(paid bool, at int64, grant *Grant) progress {
+	p := progress{Began: format1, Sent: paid}
+	if paid {
+		p.Paid = proof{Rank: deciding, At: at}
+	}
+	if *grant != (Grant{}) {
+		grant.Format1 = true
+	}
+	if grant.Credits != 0 {
+		p.Told = map[string]int64{grant.Owner: grant.Credits}
+	}
+	return p
+}
+
+func (p *paymentRecord) upgrade() {
+	m := &p.Merge
+	if m.Began != 0 {
+		return
+	}
+	m.progress, m.ToldRefunded = fromFormat1(p.Announced, p.PaidAt, &p.Grant), p.returned()
+	if p.Confirmation == confirmationBeforeCutover {
+		m.Paid.Backfill, m.Silenced, p.Grant.Backfill = true, m.Unheard == nil, p.Grant.Format1
+	}
+	switch {
+	case m.Untold:
+		m.Paid.Rank, m.Sent = bareLink, false
+	case m.Unheard != nil:
+		m.Paid.Rank, m.Sent = standIn, false
+		for owner := range m.Told {
+			m.Told[owner] -= m.Unheard.Deltas[owner]
+		}
+	}
+	m.format1Payment = format1Payment{}
+}
+
+func (i *invoiceRecord) upgrade() {
+	if i.Merge.Began != 0 {
+		return
+	}
+	i.Merge.progress, i.Merge.Linked = fromFormat1(i.Status == StatusPaid, i.Merge.At, &i.Grant), true
+	i.PaidAt = i.Merge.Paid.At
+	// Format 1 held back the grant of an invoice that looked like a payment. It stays so until their link arrives.
+	if strings.HasPrefix(i.Grant.Problem, "waits for invoice_payment.paid") {
+		i.Merge.Linked, i.Merge.Waits = false, waits{forPayments: waitTimed}
+	}
+}
+
+func (s *sessionRecord) upgrade() {
+	if s.Merge.Began == 0 {
+		s.Merge.progress = fromFormat1(settled(s.Status), s.Merge.At, &s.Grant)
+		s.PaidAt = s.Merge.Paid.At
+	}
+}
+
+func (c *customerRecord) upgrade() { c.Deleted = c.Merge.Stage == customerDeleted }
+
+func (r *subscriptionRecord) upgrade() {
+	if r.Merge.Began != 0 {
+		return
+	}
+	r.Merge.Began, r.Subscription = format1, r.inFormat1()
+	for name, rival := range r.Merge.Rivals {
+		r.Merge.Rivals[name] = rival.inFormat1()
+	}
+}
+
+// inFormat1 returns as much of a subscription as format 1 kept. There, every quantity counted as seats.
+func (s Subscription) inFormat1() Subscription {
+	s.SubscriptionTerms, s.Problem, s.Format1, s.Items = SubscriptionTerms{}, "", true, slices.Clone(s.Items)
+	for i, item := range s.Items {
+		s.Items[i] = SubscriptionItem{ID: item.ID, Price: item.Price, Product: item.Product, Quantity: item.Quantity, Seats: item.Quantity}
+	}
+	s.countSeats()
+	return s
+}
+
+// adopt puts a state in the place of what format 1 kept of it, so that a step of today chains with those of format 1.
+func (r *subscriptionRecord) adopt(state Subscription) {
+	old, name := fingerprint(state.inFormat1()), fingerprint(state)
+	rename := func(from string) {
+		for i := range r.Merge.Steps {
+			if step := &r.Merge.Steps[i]; step.To == from {
+				step.To = name
+			}
+			if step := &r.Merge.Steps[i]; step.From == from {
+				step.From = name
+			}
+		}
+	}
+	if r.Format1 && fingerprint(r.Subscription) == old {
+		rename(r.Merge.Last)
+		r.Subscription, r.Merge.Last = state, name
+	}
+	for from, rival := range r.Merge.Rivals {
+		if rival.Format1 && fingerprint(rival) == old {
+			rename(from)
+			delete(r.Merge.Rivals, from)
+			r.Merge.Rivals[name] = state
+		}
+	}
+}

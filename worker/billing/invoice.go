@@ -1,0 +1,160 @@
+package billing
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+)
+
+const (
+	// maxCreditNotes and maxAttempts keep an invoice's record well inside DynamoDB's limit.
+	maxCreditNotes = 200
+	maxAttempts    = 100
+
+	reasonPlanChange = "subscription_update"
+)
+
+// invoiceRecord is an Invoice as it is stored.
+type invoiceRecord struct {
+	Invoice
+	Merge struct {
+		progress
+		catalog
+		At       int64                 `json:"at"`                 // the time of the event that gave the details
+		Linked   bool                  `json:"linked,omitempty"`   // an event has named all its payments
+		Attempts []int64               `json:"attempts,omitempty"` // the attempt_count of each failed payment
+		Notes    map[string]creditNote `json:"notes,omitempty"`
+		Unused   map[string]unusedTime `json:"unused,omitempty"` // by the line of the later invoice that pays it back
+	} `json:"merge"`
+}
+
+// creditNote is a credit note. Refunded is the part of its amount that a refund also reports.
+type creditNote struct {
+	Amount   int64  `json:"amount"`
+	Refunded int64  `json:"refunded,omitempty"`
+	Refund   string `json:"refund,omitempty"` // before basil, the refund whose own amount is to be believed
+	Void     bool   `json:"void,omitempty"`
+}
+
+// unusedTime is money that a plan change paid back for the rest of an invoice's period.
+type unusedTime struct {
+	Amount int64    `json:"amount"`
+	Lines  []string `json:"lines,omitempty"`
+}
+
+func (i *invoiceRecord) listing() listing { return listing{i.Lines, i.MoreLines, i.Merge.catalog} }
+
+func (i *invoiceRecord) merge(o observation) {
+	seen := o.invoice
+	i.Status = cmp.Or(i.Status, StatusPending)
+	if seen.details != nil {
+		i.mergeDetails(*seen.details, seen.paid != 0, o.at)
+	}
+	i.Merge.Paid, i.Merge.Linked = i.Merge.Paid.or(o.proof(seen.paid)), i.Merge.Linked || seen.linked
+	if i.PaidAt = i.Merge.Paid.At; seen.paid != 0 {
+		i.Status = StatusPaid
+	}
+	l := i.listing().merge(seen.listing)
+	i.Lines, i.MoreLines, i.Merge.catalog = l.Lines, l.More, l.catalog
+
+	if seen.failure != nil {
+		attempts := append(slices.Clone(i.Merge.Attempts), seen.failure.AttemptCount)
+		slices.Sort(attempts)
+		attempts = slices.Compact(attempts)
+		i.Merge.Attempts = attempts[:min(len(attempts), maxAttempts)]
+	}
+	if seen.note != nil {
+		i.mergeNote(seen.noteID, *seen.note)
+	}
+	if len(seen.unused) > 0 {
+		unused := maps.Clone(seen.unused)
+		maps.Copy(unused, i.Merge.Unused)
+		i.Merge.Unused = unused
+	}
+}
+
+// mergeDetails believes a paid invoice over an unpaid one, and otherwise the newer.
+func (i *invoiceRecord) mergeDetails(details InvoiceDetails, paid bool, at int64) {
+	details.Total = max(details.Total, i.Total) // It never changes, but format 1 did not keep it.
+	i.Total = details.Total
+	order := compareBools(paid, i.Status == StatusPaid)
+	if order > 0 || order == 0 && newer(details, at, i.InvoiceDetails, i.Merge.At) {
+		i.InvoiceDetails, i.Merge.At = details, at
+	}
+}
+
+func (i *invoiceRecord) mergeNote(id string, news creditNote) {
+	if i.Merge.Notes == nil {
+		i.Merge.Notes = map[string]creditNote{}
+	}
+	known := i.Merge.Notes[id]
+	i.Merge.Notes[id] = creditNote{
+		Amount:   max(known.Amount, news.Amount),
+		Refunded: max(known.Refunded, news.Refunded),
+		Refund:   max(known.Refund, news.Refund),
+		Void:     known.Void || news.Void,
+	}
+	i.AmountCredited = 0
+	for _, note := range i.Merge.Notes {
+		if !note.Void {
+			i.AmountCredited += note.Amount
+		}
+	}
+}
+
+// sells reports whether a line of the invoice can grant credits. A plan change counts only if it charges for a period
+// that lies ahead, or else switching between free plans or during a trial would earn credits each time.
+func (i *invoiceRecord) sells(line Line) bool {
+	if line.Recurring && i.BillingReason == reasonPlanChange {
+		inArrears := line.Period.End != 0 && line.Period.End <= i.FinalizedAt
+		return !line.Proration && line.Amount > 0 && line.net() > 0 && !inArrears
+	}
+	return !line.Proration && line.Amount >= 0
+}
+
+// fullPeriod reports whether a line bills a whole period of a subscription's item.
+func (i *invoiceRecord) fullPeriod(line Line) bool { return line.Recurring && i.sells(line) }
+
+// opensPeriod reports whether the invoice opens a full period of its subscription.
+func (i *invoiceRecord) opensPeriod() bool {
+	billsPeriod := slices.ContainsFunc(i.Lines, i.fullPeriod)
+	switch i.BillingReason {
+	case "subscription_cycle":
+		return true
+	case "subscription_create": // A later billing anchor makes the first period a proration.
+		return billsPeriod || !slices.ContainsFunc(i.Lines, func(line Line) bool { return line.Proration })
+	default:
+		return billsPeriod && i.BillingReason == reasonPlanChange
+	}
+}
+
+// periodEnd returns when the time that the invoice sells ends, or zero if its lines do not say.
+func (i *invoiceRecord) periodEnd() (end int64) {
+	for _, line := range i.Lines {
+		if i.sells(line) && line.Period.End > line.Period.Start {
+			end = max(end, line.Period.End)
+		}
+	}
+	return end
+}
+
+// cutShort returns the unused time that a plan change pays back, by the invoice that had charged for it. Time whose
+// invoice Stripe does not name is under "". A change that only prorates keeps the period going, so it gives nothing
+// back until a later change cuts that period short.
+func (p *purchase) cutShort() map[string]map[string]unusedTime {
+	i := &p.invoice
+	if i.BillingReason != reasonPlanChange || p.beganInFormat1() || !i.opensPeriod() && len(i.Merge.Unused) == 0 {
+		return nil
+	}
+	byInvoice := map[string]map[string]unusedTime{}
+	for n, line := range i.Lines {
+		if earlier := line.Credited.Invoice; line.Proration && line.Amount < 0 && earlier != i.ID {
+			if byInvoice[earlier] == nil {
+				byInvoice[earlier] = map[string]unusedTime{}
+			}
+			byInvoice[earlier][i.ID+"/"+cmp.Or(line.ID, strconv.Itoa(n))] = unusedTime{Amount: line.net(), Lines: line.Credited.Lines}
+		}
+	}
+	return byInvoice
+}

@@ -1,0 +1,157 @@
+package billing
+
+import (
+	"cmp"
+
+	"github.com/tidwall/gjson"
+)
+
+// sessionObservation is the part of an observation that is about the Checkout Session.
+type sessionObservation struct {
+	details *CheckoutDetails
+	status  string
+	listing listing
+}
+
+// invoiceObservation is the part of an observation that is about the invoice. A zero field says nothing.
+type invoiceObservation struct {
+	details *InvoiceDetails
+	paid    rank
+	linked  bool // the event names every payment of the invoice, if there is any
+	listing listing
+	failure *failedAttempt
+
+	noteID string
+	note   *creditNote
+	unused map[string]unusedTime
+}
+
+// failedAttempt is what billing:invoice.payment_failed says beyond the invoice's record.
+type failedAttempt struct {
+	AttemptCount       int64  `json:"attempt_count"`
+	AmountDue          int64  `json:"amount_due"`
+	NextPaymentAttempt int64  `json:"next_payment_attempt,omitempty"`
+	HostedInvoiceURL   string `json:"hosted_invoice_url,omitempty"`
+}
+
+func readSession(o *object, eventType string, at int64) observation {
+	owner := readOwnerClaim(o, at)
+	if o.text("mode") == "setup" {
+		return observation{owner: owner} // It saves a payment method, and sells nothing.
+	}
+	details := &CheckoutDetails{
+		Mode:              o.text("mode"),
+		AmountTotal:       o.number("amount_total"),
+		Currency:          o.currency(),
+		Customer:          owner.customer,
+		Email:             bestEmail(o.get("customer_details").Get("email").Str, o.text("customer_email")),
+		ClientReferenceID: owner.reference,
+		Metadata:          owner.metadata,
+		Subscription:      o.link("subscription"),
+	}
+	seen := observation{
+		paymentID: o.link("payment_intent"), invoiceID: o.link("invoice"), sessionID: o.id("id"), owner: owner,
+		session: sessionObservation{details: details, listing: readListing(o.get("line_items"))},
+		payment: paymentObservation{currency: details.Currency},
+	}
+	switch status := o.text("payment_status"); {
+	case eventType == "checkout.session.async_payment_failed":
+		seen.session.status = StatusFailed
+	case status == "unpaid":
+		seen.session.status = StatusPending
+	case status == "no_payment_required":
+		seen.session.status = StatusFree
+	case status == "paid", status == "" && eventType == "checkout.session.async_payment_succeeded":
+		seen.session.status = StatusPaid
+		seen.payment = paidThrough(fromSession, standIn, details.AmountTotal, details.Currency)
+	default:
+		o.refuse("payment_status", "paid, unpaid or no_payment_required", o.get("payment_status"))
+	}
+	seen.payment.presentment = readPresentment(o)
+	return seen
+}
+
+func readInvoiceDetails(o *object) *InvoiceDetails {
+	// Basil moved the subscription and its metadata under parent.
+	origin := o.get("parent").Get("subscription_details")
+	if !origin.IsObject() {
+		origin = o.get("subscription_details")
+	}
+	return &InvoiceDetails{
+		Total:                max(o.get("total").Int(), 0), // It is negative if prorations pay back more than is charged.
+		AmountPaid:           o.numberOrZero("amount_paid"),
+		Currency:             o.currency(),
+		Customer:             o.link("customer"),
+		Email:                o.text("customer_email"),
+		Number:               o.text("number"),
+		BillingReason:        o.text("billing_reason"),
+		FinalizedAt:          o.get("status_transitions").Get("finalized_at").Int(),
+		Metadata:             readMetadata(o.get("metadata")),
+		Subscription:         cmp.Or(o.link("subscription"), o.checkID("subscription", origin.Get("subscription"))),
+		SubscriptionMetadata: readMetadata(origin.Get("metadata")),
+	}
+}
+
+func readPaidInvoice(o *object, eventType string, _ int64) observation {
+	amountPaid, details := o.number("amount_paid"), readInvoiceDetails(o)
+	seen := observation{
+		invoiceID: o.id("id"),
+		invoice:   invoiceObservation{details: details, paid: standIn, linked: true, listing: readListing(o.get("lines"))},
+		notes:     emailNotes{Description: o.text("description"), ReceiptURL: o.text("hosted_invoice_url")},
+	}
+	if !o.statusIs("paid") {
+		return observation{}
+	}
+	if eventType == "invoice.paid" {
+		seen.invoice.paid = deciding
+	}
+	if amountPaid > 0 && !o.flag("paid_out_of_band", false) {
+		seen.paymentID = cmp.Or(o.link("payment_intent"), o.link("charge"))
+		seen.payment = paidThrough(fromInvoice, standIn, amountPaid, details.Currency)
+		// From basil on an invoice has neither field, and invoice_payment.paid makes the link.
+		seen.invoice.linked = o.get("payment_intent").Exists() || o.get("charge").Exists()
+	}
+	return seen
+}
+
+func readFailedInvoice(o *object, _ string, _ int64) observation {
+	return observation{invoiceID: o.id("id"), invoice: invoiceObservation{
+		details: readInvoiceDetails(o),
+		failure: &failedAttempt{
+			AttemptCount:       o.get("attempt_count").Int(),
+			AmountDue:          o.get("amount_due").Int(),
+			NextPaymentAttempt: o.get("next_payment_attempt").Int(),
+			HostedInvoiceURL:   o.text("hosted_invoice_url"),
+		},
+	}}
+}
+
+func readInvoicePayment(o *object, _ string, _ int64) observation {
+	seen := observation{invoiceID: o.id("invoice"), payment: paidThrough(fromInvoicePayment, bareLink, o.number("amount_paid"), o.currency())}
+	payment := o.get("payment")
+	if !payment.IsObject() {
+		o.refuse("payment", "an object", gjson.Result{})
+	}
+	seen.paymentID = cmp.Or(
+		o.checkID("payment.payment_intent", payment.Get("payment_intent")),
+		o.checkID("payment.charge", payment.Get("charge")))
+	if seen.paymentID == "" || !o.statusIs("paid") {
+		return observation{} // Money that went outside Stripe has no payment to book.
+	}
+	return seen
+}
+
+func readCreditNote(o *object, eventType string, _ int64) observation {
+	note := &creditNote{Amount: o.amountIn("total"), Void: o.text("status") == "void" || eventType == "credit_note.voided"}
+	// Before basil a note names one refund, without its amount. From basil on it lists each with its amount.
+	if note.Refund = o.link("refund"); note.Refund != "" {
+		note.Refunded = max(note.Amount-o.get("out_of_band_amount").Int(), 0)
+	} else {
+		for _, refund := range o.get("refunds").Array() {
+			if idOf(refund.Get("refund")) != "" {
+				note.Refunded += o.checkNumber("a refund's amount_refunded", refund.Get("amount_refunded"))
+			}
+		}
+	}
+	return observation{invoiceID: o.id("invoice"), invoice: invoiceObservation{noteID: o.id("id"), note: note}, adjusts: true}
+}

@@ -1,0 +1,74 @@
+package billing
+
+import (
+	"cmp"
+	"regexp"
+	"strings"
+)
+
+// clientReference is the value of HOOKONCE_OWNER that takes the owner from a session's field of that name.
+const clientReference = "client_reference_id"
+
+// stripeID matches the IDs of Stripe's that can stand for an owner or a purchase. It leaves other systems' IDs, such
+// as user_2abc, alone.
+var stripeID = regexp.MustCompile(`^(?i:acct|g?cus|sub|si|pi|ch|py|in|cs|pm|price|prod|plink|evt)_`)
+
+// usableReference reports whether a client_reference_id can be an owner. A buyer can set it in a Payment Link's URL,
+// and must not be able to pass for a Stripe customer.
+func usableReference(reference string) bool {
+	return len(reference) <= maxIDLength && !stripeID.MatchString(reference)
+}
+
+func ownerIn(metadata map[string]string, key string) string {
+	if owner := strings.TrimSpace(metadata[key]); len(owner) <= maxIDLength {
+		return owner
+	}
+	return ""
+}
+
+// ownerClaim is what a session or a subscription says about who its customer is.
+type ownerClaim struct {
+	customer, reference string
+	metadata            map[string]string
+	named               namedOwner
+}
+
+// namedOwner is an owner, with the session or subscription that names it.
+type namedOwner struct {
+	Owner   string `json:"owner"`
+	By      string `json:"by"`
+	Created int64  `json:"created"` // the object's
+	At      int64  `json:"at"`      // the event's
+}
+
+func readOwnerClaim(o *object, at int64) ownerClaim {
+	return ownerClaim{
+		customer: o.link("customer"), reference: o.text(clientReference), metadata: readMetadata(o.get("metadata")),
+		named: namedOwner{By: o.link("id"), Created: cmp.Or(o.get("created").Int(), at), At: at},
+	}
+}
+
+// nameOwner gives a customer the owner that its earliest session or subscription names, in that object's newest event.
+func (b booking) nameOwner(claim ownerClaim) error {
+	news := claim.named
+	if b.owner != clientReference {
+		news.Owner = ownerIn(claim.metadata, b.owner)
+	} else if usableReference(claim.reference) {
+		news.Owner = claim.reference
+	}
+	if b.owner == "" || claim.customer == "" || news.Owner == "" {
+		return nil
+	}
+	var customer customerRecord
+	if _, err := get(b.tx, KindCustomer, claim.customer, &customer); err != nil {
+		return err
+	}
+	known := customer.Merge.Named
+	order := cmp.Or(cmp.Compare(news.Created, known.Created), cmp.Compare(news.By, known.By),
+		cmp.Compare(known.At, news.At), cmp.Compare(news.Owner, known.Owner))
+	if known.Owner == "" || order < 0 {
+		customer.Merge.Named = news
+	}
+	b.saveCustomer(&customer, customer.Customer)
+	return nil
+}

@@ -1,0 +1,52 @@
+package billing
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/hookonce/hookonce/worker"
+)
+
+// scratch is a transaction that keeps its records in memory, and drops every effect.
+type scratch struct {
+	read    func(kind, id string) ([]byte, error) // nil if it starts empty
+	records map[recordRef][]byte
+}
+
+// data returns a record's JSON, or nil. It reads each record only once.
+func (s *scratch) data(kind, id string) (data []byte, err error) {
+	data, known := s.records[recordRef{kind, id}]
+	if !known && s.read != nil {
+		if data, err = s.read(kind, id); err == nil {
+			s.keep(kind, id, data)
+		}
+	}
+	return data, err
+}
+
+func (s *scratch) Get(kind, id string, into any) (found bool, err error) {
+	data, err := s.data(kind, id)
+	if err != nil || data == nil {
+		return false, err
+	}
+	return true, json.Unmarshal(data, into)
+}
+
+func (s *scratch) Put(kind, id string, record any) (version int64) {
+	s.keep(kind, id, canonical(record))
+	return 0
+}
+
+func (s *scratch) keep(kind, id string, data []byte) {
+	if s.records == nil {
+		s.records = map[recordRef][]byte{}
+	}
+	s.records[recordRef{kind, id}] = data
+}
+
+func (*scratch) Emit(worker.Fact)                 {}
+func (*scratch) Email(worker.Email)               {}
+func (*scratch) Start(string, any)                {}
+func (*scratch) After(time.Duration, string, any) {}
+func (*scratch) Alert(_, _ string)                {}
+func (*scratch) Resolve(string)                   {}
