@@ -40,6 +40,7 @@ type commands struct {
 	Events  eventsCommand  `cmd:"" group:"Operate" help:"Look at events, retry them and replay them."`
 	Records recordsCommand `cmd:"" group:"Operate" help:"Read payments, credits, subscriptions and your own records."`
 	Effects effectsCommand `cmd:"" group:"Operate" help:"Look at emails and routed calls, retry them and dismiss them."`
+	Alerts  alertsCommand  `cmd:"" group:"Operate" help:"Look at what handlers have left for an operator, and dismiss it."`
 	DLQ     dlqCommand     `cmd:"" group:"Operate" name:"dlq" help:"Look at dead letters and redrive them."`
 
 	Reconcile reconcileCommand `cmd:"" group:"Operate" help:"Compare Stripe with the records, or with an export of your own, and mend what is missing."`

@@ -24,7 +24,7 @@ type consoleCommand struct {
 }
 
 func (*consoleCommand) Help() string {
-	return `It has no login: whoever can reach this machine's loopback acts with your AWS credentials while it runs.
+	return `Open the URL that it prints. Whoever has that URL's token, and can reach this machine's loopback, acts with your AWS credentials while it runs.
 
   AWS_PROFILE=production hookonce console
   hookonce console --name shop --listen 127.0.0.1:8081`
@@ -39,7 +39,7 @@ func (c *consoleCommand) Run(ctx context.Context, a *app) error {
 	if err := stack.Check(ctx); err != nil {
 		return err
 	}
-	url, err := p.addConsole(ctx, c.Listen, console.New(stack, nil))
+	url, err := p.addConsole(ctx, c.Listen, console.New(cfg, c.Name, nil))
 	if err != nil {
 		return err
 	}
@@ -48,7 +48,7 @@ func (c *consoleCommand) Run(ctx context.Context, a *app) error {
 }
 
 // addConsole gives the console a listener of its own, since users open the doors' port to the internet.
-func (p *process) addConsole(ctx context.Context, address string, pages http.Handler) (url string, err error) {
+func (p *process) addConsole(ctx context.Context, address string, pages *console.Console) (url string, err error) {
 	address = cmp.Or(address, "127.0.0.1:0")
 	if err := console.CheckListen(address); err != nil {
 		return "", fmt.Errorf("%s: %w", consoleSetting, err)
@@ -57,12 +57,13 @@ func (p *process) addConsole(ctx context.Context, address string, pages http.Han
 	if err != nil {
 		return "", err
 	}
-	return "http://" + listening.String() + "/", nil
+	return pages.URL(listening.String()), nil
 }
 
-func (g *playground) console(stripeSecret string) http.Handler {
-	return console.New(ops.New(g.aws, g.name), &console.Playground{
+func (g *playground) console(stripeSecret string) *console.Console {
+	return console.New(g.aws, g.name, &console.Playground{
 		Emails:     g.mailbox.Emails,
+		Orders:     func() int { return len(g.receiver.Calls()) },
 		Duplicates: func() int { return g.handled("duplicate") },
 		Send:       func(ctx context.Context, sample string) error { return g.sendSample(ctx, stripeSecret, sample) },
 	})

@@ -8,26 +8,27 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/hookonce/hookonce/cmd/internal/ops"
 	"github.com/hookonce/hookonce/internal/delivery"
 	"github.com/hookonce/hookonce/worker/outbox"
-
-	"github.com/hookonce/hookonce/cmd/internal/ops"
 )
 
 type effectsCommand struct {
-	List    effectsListCommand    `cmd:"" help:"List emails, HTTP calls and SNS messages, with their state."`
+	List    effectsListCommand    `cmd:"" help:"List emails, calls, tasks and timers, newest first."`
+	Show    effectsShowCommand    `cmd:"" help:"Show one effect: its state, its history and what it sends."`
 	Retry   effectsRetryCommand   `cmd:"" help:"Have the worker deliver effects again, under the same keys."`
 	Dismiss effectsDismissCommand `cmd:"" help:"Give effects up, so that they no longer wait for anyone."`
 }
 
 type effectFlags struct {
-	State  []string `enum:"pending,sent,dead,uncertain,dismissed" placeholder:"STATE" help:"Only these states: ${enum}."`
-	Target string   `placeholder:"TARGET" help:"Only to this email address, URL or topic ARN. 'email' is every recipient."`
+	State  []string `enum:"pending,scheduled,sent,failed,dead,uncertain,dismissed" placeholder:"STATE" help:"Only these states: ${enum}."`
+	Target string   `placeholder:"TARGET" help:"Only to this email address, URL, topic ARN, task:NAME or timer:NAME. 'email' is every recipient."`
+	Type   string   `placeholder:"PATTERN" help:"Only this type, as in email, 'billing:*' or 'task:*'."`
 	periodFlags
 }
 
 func (f effectFlags) filter() ops.EffectFilter {
-	return ops.EffectFilter{States: f.State, Target: f.Target, Since: f.Since.at, Until: f.Until.at}
+	return ops.EffectFilter{States: f.State, Target: f.Target, Type: f.Type, Since: f.Since.at, Until: f.Until.at}
 }
 
 type effectChoice struct {
@@ -37,11 +38,11 @@ type effectChoice struct {
 }
 
 func (c effectChoice) choice() (ops.EffectChoice, error) {
-	switch filtered := len(c.State) > 0 || strings.TrimSpace(c.Target) != "" || c.given(); {
+	switch filtered := len(c.State) > 0 || strings.TrimSpace(c.Target) != "" || c.Type != "" || c.given(); {
 	case filtered && len(c.IDs) > 0:
 		return ops.EffectChoice{}, errIDsAndFilter
 	case !filtered && len(c.IDs) == 0:
-		return ops.EffectChoice{}, errors.New("say which effects: give their IDs, or --state, --target or --since")
+		return ops.EffectChoice{}, errors.New("say which effects: give their IDs, or --state, --target, --type or --since")
 	default:
 		return ops.EffectChoice{IDs: c.IDs, Filter: c.filter(), DryRun: c.DryRun}, nil
 	}
@@ -54,7 +55,7 @@ type effectsListCommand struct {
 }
 
 func (*effectsListCommand) Help() string {
-	return `Those that wait for an operator come first; one target's are newest first. Sent and dismissed ones are kept for 30 days. A URL is shown and matched without its credentials and query.
+	return `Sent and dismissed effects are kept for 30 days. Timers that are not due are listed only with --state scheduled or their --target. A URL is shown and matched without its credentials and query.
 
   hookonce effects list --target buyer@example.com    # did this customer get their email?
   hookonce effects list --state dead,uncertain`
@@ -65,9 +66,9 @@ func (c *effectsListCommand) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	return columns[ops.Effect]{"ID STATE TARGET TYPE EVENT CREATED ATTEMPTS NOTE", func(e ops.Effect) []string {
-		return []string{e.ID, e.State, e.Target, e.Type, e.Event, showTime(e.Created), strconv.Itoa(e.Attempts), effectNote(e)}
-	}, "No such effects."}.print(a, c.listFlags, stack.Effects(ctx, c.filter()))
+	return columns[ops.Effect]{"ID STATE TARGET TYPE EVENT CREATED WHO AMOUNT ATTEMPTS NOTE", func(e ops.Effect) []string {
+		return []string{e.ID, e.State, e.Target, e.Type, e.Event, showTime(e.Created), orDash(e.Who), orDash(e.Money()), strconv.Itoa(e.Attempts), effectNote(e)}
+	}, "No such effects."}.print(a, c.listFlags, stack.DescribeEffects(ctx, stack.Effects(ctx, c.filter())))
 }
 
 func effectNote(e ops.Effect) string {
@@ -79,6 +80,51 @@ func effectNote(e ops.Effect) string {
 		note += ": " + e.Error
 	}
 	return note
+}
+
+type effectsShowCommand struct {
+	ID string `arg:"" help:"The effect's ID, as in fx_1."`
+	stackSettings
+	jsonFlag
+}
+
+func (*effectsShowCommand) Help() string {
+	return `The history has the last attempts, and what operators did.
+
+  hookonce effects show fx_1
+  hookonce effects show fx_1 --json | jq .body`
+}
+
+func (c *effectsShowCommand) Run(ctx context.Context, a *app) error {
+	stack, err := c.operate(ctx)
+	if err != nil {
+		return err
+	}
+	e, body, err := stack.Effect(ctx, c.ID)
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		return writeJSON(a.stdout, struct {
+			ops.Effect
+
+			Body ops.Payload `json:"body"`
+		}{e, body})
+	}
+	table := newTable(a.stdout)
+	writeFields(table, "Effect", e.ID, "Type", e.Type, "Target", e.Target, "Event", e.Event, "Customer", e.Who, "Amount", e.Money(),
+		"Created", showTime(e.Created), "State", e.State, "Attempts", strconv.Itoa(e.Attempts), "Note", effectNote(e), "Ended in", e.Outcome)
+	if len(e.History) > 0 {
+		fmt.Fprintln(table, "\nHistory:")
+	}
+	for _, note := range e.History {
+		if note.Operator {
+			note.What += " by an operator"
+		}
+		writeRow(table, "  "+showTime(note.At), note.What, note.Detail)
+	}
+	writePayload(table, "Body", body)
+	return table.Flush()
 }
 
 type effectsRetryCommand struct {

@@ -5,23 +5,29 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+
 	"github.com/hookonce/hookonce/cmd/internal/ops"
+	"github.com/hookonce/hookonce/internal/delivery"
+	"github.com/hookonce/hookonce/worker"
 	"github.com/hookonce/hookonce/worker/outbox"
 )
 
 type eventsCommand struct {
-	List    eventsListCommand    `cmd:"" help:"List the events of the last 30 days and all failed ones, newest first."`
+	List    eventsListCommand    `cmd:"" help:"List the events of the last 30 days and all failed or retrying ones, newest first."`
 	Show    eventsShowCommand    `cmd:"" help:"Tell one event's story: its state, effects, records and payload."`
 	Retry   eventsRetryCommand   `cmd:"" help:"Have a worker run the handlers of events that are not applied."`
-	Dismiss eventsDismissCommand `cmd:"" help:"Give failed events up, which clears their alarm."`
+	Dismiss eventsDismissCommand `cmd:"" help:"Give failed or retrying events up, which clears their alarm."`
 	Replay  eventsReplayCommand  `cmd:"" help:"Send stored events along today's routes again. No handler runs."`
 }
 
 type eventFlags struct {
-	State []string `enum:"applied,unhandled,failed,dismissed" placeholder:"STATE" help:"Only these states: ${enum}."`
+	State []string `enum:"applied,unhandled,retrying,failed,dismissed" placeholder:"STATE" help:"Only these states: ${enum}."`
 	Type  string   `placeholder:"PATTERN" help:"Only this type, as in invoice.paid, 'charge.*' or sns:orders."`
 	periodFlags
 }
@@ -63,9 +69,16 @@ func (c *eventsListCommand) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	return columns[ops.Event]{"KEY TYPE STATE CLAIMED ERROR", func(e ops.Event) []string {
-		return []string{e.Key, e.Type, e.State, showTime(e.Claimed), e.Error}
-	}, "No such events."}.print(a, c.listFlags, stack.Events(ctx, c.filter()))
+	return columns[ops.Event]{"KEY TYPE STATE CLAIMED WHO AMOUNT ERROR", func(e ops.Event) []string {
+		return []string{e.Key, e.Type, e.State, showTime(e.Claimed), orDash(e.Who), orDash(e.Money()), eventNote(e)}
+	}, "No such events."}.print(a, c.listFlags, stack.DescribeEvents(ctx, stack.Events(ctx, c.filter())))
+}
+
+func eventNote(e ops.Event) string {
+	if e.Error != "" && e.Failures > 1 {
+		return fmt.Sprintf("%d attempts: %s", e.Failures, e.Error)
+	}
+	return e.Error
 }
 
 type eventsShowCommand struct {
@@ -98,13 +111,10 @@ func (c *eventsShowCommand) Run(ctx context.Context, a *app) error {
 
 func (a *app) printStory(s ops.Story) error {
 	table := newTable(a.stdout)
-	for _, row := range [][]string{
-		{"Event", s.Key}, {"Type", s.Type}, {"Account", s.Account}, {"Happened", showTime(s.Time)},
-		{"Claimed", showTime(s.Claimed)}, {"State", s.State}, {"Error", s.Error},
-	} {
-		if row[1] != "" {
-			writeRow(table, row...)
-		}
+	writeFields(table, "Event", s.Key, "Type", s.Type, "Account", s.Account, "Customer", s.Who, "Amount", s.Money(),
+		"Happened", showTime(s.Time), "Claimed", showTime(s.Claimed), "State", s.State, "Error", s.Error)
+	if s.Failures > 0 {
+		writeRow(table, "Failed attempts", strconv.Itoa(s.Failures))
 	}
 	if s.Backfill {
 		writeRow(table, "Backfill", "booked without any effect")
@@ -123,13 +133,10 @@ func (a *app) printStory(s ops.Story) error {
 	for _, r := range s.Records {
 		writeRow(table, "  "+r.Kind, r.Record.ID, recordSummary(r.Record))
 	}
-	if s.Payload == nil {
-		fmt.Fprintln(table, "\nThe payload has expired.")
-		return table.Flush()
-	}
-	fmt.Fprintln(table, "\nPayload:")
-	for line := range strings.Lines(s.Payload.String()) {
-		writeRow(table, "  "+strings.TrimRight(line, "\r\n"))
+	if s.Payload == nil && s.Erased {
+		fmt.Fprintln(table, "\nThe payload was erased with the customer's personal data.")
+	} else {
+		writePayload(table, "Payload", s.Payload)
 	}
 	return table.Flush()
 }
@@ -194,7 +201,7 @@ type eventsReplayCommand struct {
 }
 
 func (*eventsReplayCommand) Help() string {
-	return `It uses the HOOKONCE_ROUTES of this shell, and the running worker delivers. An event keeps its idempotency key for each target. Facts and emails are not sent, and events before the cutover only when named.
+	return `It uses the HOOKONCE_ROUTES of this shell, and the running worker delivers. An event keeps its idempotency key for each target. Facts and emails are not sent, and events before the cutover only when named. To give a receiver the records, use sync.
 
   hookonce events replay evt_1
   hookonce events replay --routes 'stripe:invoice.*=https://example.com/hook' --since 7d --dry-run`
@@ -220,6 +227,30 @@ func (c *eventsReplayCommand) Run(ctx context.Context, a *app) error {
 	if err = cmp.Or(err, stack.Check(ctx)); err != nil {
 		return err
 	}
+	if err := a.checkReplayable(cfg, routes); err != nil {
+		return err
+	}
 	return a.printChanges(c.changeFlags, "No stored event matches both the flags and a route.",
 		stack.ReplayEvents(ctx, choice, ops.Replay{Routes: routes, Pace: pace}))
+}
+
+// checkReplayable sends the user to sync for each route of facts, and returns an error if there is no other route.
+func (a *app) checkReplayable(cfg aws.Config, routes delivery.Routes) error {
+	registered, _ := worker.Inspect(worker.Config{AWS: cfg, Log: a.log}, a.register...) // a.routes has reported any error that matters
+	var ofFacts []string
+	for _, p := range routes.Patterns() {
+		if p.Source() != "" && slices.ContainsFunc(registered.Facts, p.Match) {
+			ofFacts = append(ofFacts, p.String())
+		}
+	}
+	advice := fmt.Sprintf("replay runs no handler, so it sends nothing for %s: to give a receiver the records, run `hookonce sync --to URL`",
+		strings.Join(ofFacts, ", "))
+	switch len(ofFacts) {
+	case 0:
+	case len(routes.Patterns()):
+		return errors.New(advice)
+	default:
+		fmt.Fprintln(a.stderr, "Note:", advice)
+	}
+	return nil
 }

@@ -83,6 +83,28 @@ func writeRow(table *tabwriter.Writer, cells ...string) {
 	fmt.Fprintln(table, strings.Join(cells, "\t"))
 }
 
+// writeFields takes names and values in turn, and leaves out a name whose value is empty.
+func writeFields(table *tabwriter.Writer, namesAndValues ...string) {
+	for field := range slices.Chunk(namesAndValues, 2) {
+		if field[1] != "" {
+			writeRow(table, field...)
+		}
+	}
+}
+
+func writePayload(table *tabwriter.Writer, title string, payload ops.Payload) {
+	if payload == nil {
+		fmt.Fprintf(table, "\nThe %s has expired.\n", strings.ToLower(title))
+		return
+	}
+	fmt.Fprintf(table, "\n%s:\n", title)
+	for line := range strings.Lines(payload.String()) {
+		writeRow(table, "  "+strings.TrimRight(line, "\r\n"))
+	}
+}
+
+func orDash(cell string) string { return cmp.Or(cell, "-") }
+
 // writeJSON writes one line. It also escapes the characters that JSON allows and a terminal obeys.
 func writeJSON(w io.Writer, value any) error {
 	var encoded bytes.Buffer
@@ -120,7 +142,7 @@ func (a *app) printChanges(flags changeFlags, none string, changes iter.Seq2[ops
 		}
 	}
 	err := columns[ops.Change]{"ID OUTCOME TARGET DETAIL", func(c ops.Change) []string {
-		return []string{c.ID, c.Outcome, cmp.Or(c.Target, "-"), c.Detail}
+		return []string{c.ID, c.Outcome, orDash(c.Target), c.Detail}
 	}, none}.print(a, listFlags{jsonFlag: flags.jsonFlag}, counted)
 
 	var sums []string

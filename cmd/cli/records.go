@@ -15,7 +15,7 @@ type recordsCommand struct {
 }
 
 type recordKind struct {
-	Kind string `arg:"" help:"payment, credits, subscription, invoice, checkout, or a kind of your own."`
+	Kind string `arg:"" help:"payment, credits, subscription, invoice, checkout, customer, or a kind of your own."`
 }
 
 type recordsGetCommand struct {
@@ -68,11 +68,12 @@ func (c *recordsGetCommand) Run(ctx context.Context, a *app) error {
 type recordsListCommand struct {
 	recordKind
 	stackSettings
+	periodFlags
 	listFlags
 }
 
 func (*recordsListCommand) Help() string {
-	return `The order is by ID. The table leaves out nested fields; --json has them all.
+	return `The newest come first. The table leaves out nested fields; --json has them all.
 
   hookonce records list subscription
   hookonce records list payment --limit 0 --json > payments.jsonl`
@@ -85,7 +86,7 @@ func (c *recordsListCommand) Run(ctx context.Context, a *app) error {
 	}
 	none := fmt.Sprintf("No %s records. The built-in kinds are %s.", c.Kind, strings.Join(ops.BillingKinds, ", "))
 	return columns[ops.Record]{"ID FIELDS", func(r ops.Record) []string { return []string{r.ID, recordSummary(r)} }, none}.
-		print(a, c.listFlags, stack.Records(ctx, c.Kind))
+		print(a, c.listFlags, stack.Records(ctx, ops.RecordFilter{Kind: c.Kind, Since: c.Since.at, Until: c.Until.at}))
 }
 
 func recordSummary(r ops.Record) string {

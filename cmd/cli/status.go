@@ -2,7 +2,9 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/hookonce/hookonce/cmd/internal/ops"
 )
@@ -13,10 +15,10 @@ type statusCommand struct {
 }
 
 func (*statusCommand) Help() string {
-	return `On AWS the counts can lag by a minute.
+	return `It shows the counts, the running workers, each target that has a backlog, and what needs attention. On AWS the counts can lag by a minute.
 
   hookonce status
-  hookonce status --json | jq -e '.events_failed == 0'`
+  hookonce status --json | jq -e '.problems == []'`
 }
 
 func (c *statusCommand) Run(ctx context.Context, a *app) error {
@@ -29,33 +31,48 @@ func (c *statusCommand) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	if c.JSON {
-		return writeJSON(a.stdout, status)
+		return writeJSON(a.stdout, struct {
+			ops.Status
+
+			Problems []ops.Problem `json:"problems"`
+		}{status, status.Problems()})
 	}
+
 	table := newTable(a.stdout)
-	for _, row := range statusRows(status) {
-		if row.count > 0 && row.next != "" {
-			writeRow(table, row.name, strconv.Itoa(row.count), row.next)
+	for _, count := range status.Rows() {
+		if count.N > 0 && count.Command != "" {
+			writeRow(table, count.Name, strconv.Itoa(count.N), "see `hookonce "+count.Command+"`")
 		} else {
-			writeRow(table, row.name, strconv.Itoa(row.count))
+			writeRow(table, count.Name, strconv.Itoa(count.N))
 		}
+	}
+	fmt.Fprintln(table, "\nWorkers:")
+	for _, w := range status.Workers {
+		writeRow(table, "  "+w.Name, "seen "+ops.Span(time.Since(w.Seen))+" ago")
+	}
+	for _, problem := range status.WorkerProblems() {
+		writeRow(table, "  "+problem)
+	}
+	if len(status.Targets) > 0 {
+		fmt.Fprintln(table, "\nTargets with a backlog:")
+	}
+	for _, b := range status.Targets {
+		writeRow(table, "  "+b.Target, b.State, fmt.Sprint(b.Pending, " pending"), "oldest "+ops.Span(time.Since(b.Oldest)), b.Error)
 	}
 	return table.Flush()
 }
 
-// statusRow has a next step if what it counts waits for an operator.
 type statusRow struct {
 	name  string
 	count int
 	next  string
 }
 
-func statusRows(s ops.Status) []statusRow {
-	return []statusRow{
-		{"queued", s.Queued, ""},
-		{"dead_letters", s.DeadLetters, "see `hookonce dlq list`"},
-		{"events_failed", s.EventsFailed, "see `hookonce events list --state failed`"},
-		{"effects_pending", s.EffectsPending, ""},
-		{"effects_dead", s.EffectsDead, "see `hookonce effects list --state dead`"},
-		{"effects_uncertain", s.EffectsUncertain, "see `hookonce effects list --state uncertain`"},
+func statusRows(s ops.Status) (rows []statusRow) {
+	for _, count := range s.Rows() {
+		if count.Command != "" {
+			rows = append(rows, statusRow{count.Name, count.N, "see `hookonce " + count.Command + "`"})
+		}
 	}
+	return rows
 }

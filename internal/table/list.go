@@ -27,15 +27,10 @@ var (
 
 // Claims lists the events in any of the states whose payload is still kept, last claimed first.
 func (t *Table) Claims(ctx context.Context, states ...string) iter.Seq2[Claim, error] {
-	var cursors []*cursor
-	for _, state := range states {
-		cursors = append(cursors, shardCursors(listIndex, eventList(state), false)...)
-	}
-	claimOf := func(pk string) string { return claimPrefix + strings.TrimPrefix(pk, payloadPrefix) }
-	return list(ctx, t, cursors, claimOf, readClaim)
+	return t.ClaimsFrom(ctx, Position{}, states...)
 }
 
-// Records lists the records of one kind by ID.
+// Records lists the records of one kind, oldest first. Those that format 1 created come before all others, by ID.
 func (t *Table) Records(ctx context.Context, kind string) iter.Seq2[Record, error] {
 	return list(ctx, t, shardCursors(listIndex, recordList(kind), true), strings.Clone, readRecord)
 }
@@ -47,7 +42,7 @@ func (t *Table) Effects(ctx context.Context, state string) iter.Seq2[Effect, err
 
 // EffectsTo lists the emails to one mailto: address, whatever its case, newest first.
 func (t *Table) EffectsTo(ctx context.Context, target string) iter.Seq2[Effect, error] {
-	return list(ctx, t, shardCursors(targetIndex, targetList(target), false), strings.Clone, readEffect)
+	return t.EmailsFrom(ctx, Position{}, target)
 }
 
 // CountEvents counts the events in a state.
@@ -58,6 +53,11 @@ func (t *Table) CountEvents(ctx context.Context, state string) (int, error) {
 // CountEffects counts the effects in a state.
 func (t *Table) CountEffects(ctx context.Context, state string) (int, error) {
 	return t.count(ctx, effectList(state))
+}
+
+// CountRecords counts the records of one kind.
+func (t *Table) CountRecords(ctx context.Context, kind string) (int, error) {
+	return t.count(ctx, recordList(kind))
 }
 
 func (t *Table) count(ctx context.Context, list string) (total int, err error) {

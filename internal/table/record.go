@@ -21,6 +21,8 @@ type Record struct {
 	// Deleted is the version at which the record was deleted, if that was its last change. An item
 	// without data stays behind to remember it.
 	Deleted int64
+	// Created is set in a record that was read, unless format 1 created it.
+	Created time.Time
 	// Events are the keys of the last events that changed the record, oldest first. Those that are
 	// about the record's own ID are left out, since a lookup finds them.
 	Events []string
@@ -90,6 +92,7 @@ func readRecord(it item) Record {
 		return Record{Kind: key[1], ID: key[2], Deleted: number(it, "version")}
 	}
 	r := Record{Kind: key[1], ID: key[2], Version: number(it, "version"), Data: []byte(text(it, "data"))}
+	r.Created = createdAt(text(it, listIndex.sort), r.ID)
 	if events := text(it, "events"); events != "" {
 		r.Events = strings.Split(events, "\n")
 	}
@@ -108,7 +111,11 @@ func (t *Table) ReplaceRecord(read, next Record) Write {
 	if next.Data != nil {
 		it["data"] = str(string(next.Data))
 		setText(it, "events", strings.Join(next.Events, "\n"))
-		enlist(it, recordList(read.Kind), read.ID)
+		// A record keeps its place in the list, since a move would cost index writes.
+		if read.Version == 0 {
+			read.Created = time.UnixMilli(next.Version)
+		}
+		enlist(it, recordList(read.Kind), recordPosition(Position{read.Created, read.ID}))
 		setOwner(it, next)
 	}
 	return t.putIf(it, unchanged(read))

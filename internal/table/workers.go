@@ -14,13 +14,15 @@ import (
 
 // Heartbeat is a worker's report that it is running, and with which settings.
 type Heartbeat struct {
-	// Name is a process's host and ID, or a Lambda function's name.
+	// Name is a process's host with a random suffix, or a Lambda function's name.
 	Name string `json:"name"`
 	// Seen is when the worker last reported. It counts as stopped unless it reports again before Until.
 	Seen  time.Time `json:"seen"`
 	Until time.Time `json:"until"`
 	// Settings describes, without secrets, each setting on which all workers of a stack must agree.
 	Settings map[string]string `json:"settings"`
+	// Patterns are those of the worker's handlers and routes.
+	Patterns []string `json:"patterns"`
 }
 
 const (
@@ -39,6 +41,7 @@ func (t *Table) PutHeartbeat(ctx context.Context, h Heartbeat) error {
 	}
 	it := newItem(heartbeatKey(h.Name))
 	it["seen"], it["until"], it["settings"] = millis(h.Seen), millis(h.Until), bin(settings)
+	setText(it, "patterns", strings.Join(h.Patterns, " "))
 	it["expires"] = num(h.Until.Add(heartbeatRetention).Unix())
 	enlist(it, heartbeatList, h.Name)
 	if _, err := t.db.PutItem(ctx, &dynamodb.PutItemInput{TableName: t.name, Item: it}); err != nil {
@@ -63,6 +66,7 @@ func (t *Table) Workers(ctx context.Context) ([]Heartbeat, error) {
 
 func readHeartbeat(it item) Heartbeat {
 	h := Heartbeat{Name: strings.TrimPrefix(text(it, "pk"), heartbeatKey("")), Seen: instant(it, "seen"), Until: instant(it, "until")}
+	h.Patterns = strings.Fields(text(it, "patterns"))
 	_ = json.Unmarshal(binary(it, "settings"), &h.Settings) // a worker without readable settings disagrees with nobody
 	return h
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,8 +17,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/hookonce/hookonce/internal/table"
+	"github.com/hookonce/hookonce/internal/testkit/awstest"
 )
 
 var binary string
@@ -42,16 +45,17 @@ func check(t *testing.T, err error) {
 	}
 }
 
-// start runs hookonce until the test ends, and returns the groups of the banner that it prints.
-func start(t *testing.T, banner *regexp.Regexp, env []string, args ...string) []string {
+// start runs hookonce until ctx ends, and returns the groups of the banner that it prints.
+func start(ctx context.Context, t *testing.T, banner *regexp.Regexp, env []string, args ...string) []string {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), binary, args...)
+	cmd := exec.CommandContext(ctx, binary, args...)
+	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, 20*time.Second
 	cmd.Env = append([]string{"AWS_EC2_METADATA_DISABLED=true"}, env...)
 	stdout, err := cmd.StdoutPipe()
 	check(t, err)
 	cmd.Stderr = cmd.Stdout
 	check(t, cmd.Start())
-	t.Cleanup(func() { _ = cmd.Wait() }) // it reports being killed
+	t.Cleanup(func() { _ = cmd.Wait() }) // it reports being interrupted
 
 	var printed strings.Builder
 	for lines := bufio.NewScanner(stdout); lines.Scan(); {
@@ -65,32 +69,48 @@ func start(t *testing.T, banner *regexp.Regexp, env []string, args ...string) []
 	return nil
 }
 
-// session is a browser's tab and a running `hookonce dev`.
+// session is a browser's tab that has entered the console of a running stack.
 type session struct {
 	t   *testing.T
 	tab context.Context //nolint:containedctx // how chromedp names a tab
-	// url is the console's, and env leads another command to the same stack.
-	url   string
-	env   []string
-	table *table.Table
+	// url is the console's origin, and endpoint is where Stripe's events are posted.
+	url, endpoint string
+	table         *table.Table
 }
 
-var devBanner = regexp.MustCompile(`(?s)Console +(\S+)/\n.*export (AWS_ENDPOINT_URL=(\S+)[^\n]*)`)
+var devBanner = regexp.MustCompile(`(?s)Endpoint +(\S+).*Console +(\S+)\n.*AWS_ENDPOINT_URL=(\S+)`)
 
-func newSession(t *testing.T) *session {
+// newPlayground opens the console of `hookonce dev`.
+func newPlayground(t *testing.T) *session {
 	t.Helper()
-	banner := start(t, devBanner, nil, "dev", "--listen", "127.0.0.1:0", "--retry-base", "200ms")
+	banner := start(t.Context(), t, devBanner, nil, "dev", "--listen", "127.0.0.1:0", "--retry-base", "200ms")
 	cfg := aws.Config{Region: "us-east-1", BaseEndpoint: &banner[2], Credentials: credentials.NewStaticCredentialsProvider("test", "test", "")}
+	s := newSession(t, banner[1])
+	s.endpoint, s.table = banner[0], table.New(cfg, "hookonce")
+	return s
+}
 
-	ctx, cancel := context.WithTimeout(context.Background(), 4*time.Minute)
+func newSession(t *testing.T, entry string) *session {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), 8*time.Minute)
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.NoSandbox, chromedp.StartTimeout(time.Minute), chromedp.Flag("no-proxy-server", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
+		chromedp.Flag("disable-background-networking", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
 	t.Cleanup(cancel)
 	tab, cancel := chromedp.NewContext(ctx)
 	t.Cleanup(cancel)
-	return &session{t: t, tab: tab, url: banner[0], env: strings.Fields(banner[1]), table: table.New(cfg, "hookonce")}
+
+	s := &session{t: t, tab: tab}
+	s.url, _, _ = strings.Cut(entry, "/?token=")
+	if status := s.visit("/"); status != http.StatusForbidden {
+		t.Fatalf("without the token the console answers %d", status)
+	}
+	s.load(chromedp.Navigate(entry))
+	if s.path() != "/" {
+		t.Fatalf("the entry URL leads to %s", s.path())
+	}
+	return s
 }
 
 func (s *session) do(actions ...chromedp.Action[chromedp.Void]) {
@@ -133,4 +153,61 @@ func (s *session) want(selector, part string) {
 	if text := s.text(selector); !strings.Contains(text, part) {
 		s.t.Fatalf("%s has no %q:\n%s", selector, part, text)
 	}
+}
+
+func (s *session) path() string {
+	s.t.Helper()
+	return strings.TrimPrefix(read(s, chromedp.Location()), s.url)
+}
+
+func (s *session) count(selector string) int {
+	s.t.Helper()
+	return read(s, chromedp.Evaluate[int](fmt.Sprintf("document.querySelectorAll(%q).length", selector)))
+}
+
+// await reloads a page until the element has the text.
+func (s *session) await(path, selector, part string) {
+	s.t.Helper()
+	awstest.Eventually(s.t, selector+" has "+part, func() bool {
+		time.Sleep(200 * time.Millisecond)
+		return s.visit(path) == http.StatusOK && strings.Contains(s.text(selector), part)
+	})
+}
+
+func (s *session) search(query string) {
+	s.t.Helper()
+	s.do(chromedp.SetValue(chromedp.CSS(".top [name=q]"), query))
+	s.load(chromedp.SendKeys(chromedp.CSS(".top [name=q]"), kb.Enter))
+}
+
+// awaitArmed waits until a confirmation's button takes clicks.
+func (s *session) awaitArmed() {
+	s.t.Helper()
+	awstest.Eventually(s.t, "the button takes clicks", func() bool {
+		return read(s, chromedp.Evaluate[bool](`getComputedStyle(document.querySelector("#confirm")).pointerEvents != "none"`))
+	})
+}
+
+// awaitOutcome waits for the page of a plan that has ended.
+func (s *session) awaitOutcome(part string) {
+	s.t.Helper()
+	awstest.Eventually(s.t, "the plan has ended", func() bool {
+		ended, err := chromedp.Run(s.tab, chromedp.Evaluate[bool](`!!document.querySelector(".notice.good, .notice.failed")`))
+		return err == nil && ended // the page may be loading
+	})
+	s.want(".notice", part)
+}
+
+// act follows the link to an action and confirms it.
+func (s *session) act(link, outcome string) {
+	s.t.Helper()
+	s.follow(link)
+	s.confirm(outcome)
+}
+
+func (s *session) confirm(outcome string) {
+	s.t.Helper()
+	s.awaitArmed()
+	s.follow("#confirm")
+	s.awaitOutcome(outcome)
 }

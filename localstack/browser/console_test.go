@@ -6,18 +6,15 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"regexp"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/chromedp/chromedp"
-	"github.com/chromedp/chromedp/kb"
 
 	"github.com/hookonce/hookonce/event"
 	"github.com/hookonce/hookonce/internal/pack"
 	"github.com/hookonce/hookonce/internal/table"
-	"github.com/hookonce/hookonce/internal/testkit/awstest"
 	"github.com/hookonce/hookonce/worker"
 )
 
@@ -44,81 +41,43 @@ func (s *session) putUncertainEmail(email worker.Email) {
 	s.t.Helper()
 	s.putEffect(table.Effect{
 		ID: "fx_email", Event: "stripe:evt_1", Type: "email", Address: table.Mailto + email.To, State: table.Uncertain,
+		Lane: table.MailLane, AtMostOnce: true, InDoubt: true,
 		Error: "no clear reply after the message went out: EOF",
 	}, email)
 }
 
-func (s *session) await(path, selector, want string) {
-	s.t.Helper()
-	awstest.Eventually(s.t, selector+" is "+want, func() bool { return s.visit(path) == http.StatusOK && s.text(selector) == want })
-}
-
-func (s *session) search(query string) {
-	s.t.Helper()
-	s.do(chromedp.SetValue(chromedp.CSS("[name=q]"), query))
-	s.load(chromedp.SendKeys(chromedp.CSS("[name=q]"), kb.Enter))
-}
-
 func TestASampleSentThreeTimesGivesOneOfEach(t *testing.T) {
-	s := newSession(t)
-	s.visit("/")
-	s.want("#attention", "Nothing waits for you")
+	s := newPlayground(t)
+	s.await("/", "#attention", "Nothing waits for you")
 	s.follow("#send")
-	s.want(".notice", "delivered three times")
-	s.await("/", "#duplicates b", "2")
-	s.await("/", "#emails b", "1")
-	s.want(".legend", "1 applied")
+	s.await("/", ".results", "2\nDuplicates absorbed\n1\nPayments booked\n1\nEmails sent\n1\nOrders received")
 
-	s.follow("#recent .rows a")
+	s.follow("#recent .what a")
 	s.want("pre", `"amount": 2000`)
-	s.want("#effects", "buyer@example.com")
+	s.want(".record", "$20.00")
+	if rows := s.count("#effects li"); rows != 2 {
+		t.Errorf("the payment has %d effects, want an email and an order:\n%s", rows, s.text("#effects"))
+	}
 	key, payment := s.text("dd code"), s.text(".record h3 code")
-
 	s.search(key[len("stripe:"):])
 	s.want("h1", "payment_intent.succeeded")
-	s.search(payment)
-	s.want(".record", "2000")
-	s.search("buyer@example.com")
-	s.want(".rows", "sent")
+	s.follow(".record h3 a")
+	s.want("#events", key)
+	s.want("#effects", "sent")
+	customer := s.text(`dd a[href*="cus_"]`)
+
+	for _, who := range []string{"Buyer@Example.com", customer, payment} {
+		s.search(who)
+		s.want("h1", "buyer@example.com")
+		s.want(".balance", "100")
+		s.want(".purchase h2", "$20.00")
+		s.want(".purchase .email", "sent")
+		s.want(".purchase", "/orders")
+	}
 	s.search("nothing")
 	s.want("main", "Nothing matches")
 	s.follow(`[href="/mailbox"]`)
 	s.want("pre", "$20.00")
-}
-
-func TestAnOperatorMendsADeployedStack(t *testing.T) {
-	s := newSession(t)
-	playground := s.url
-	s.url = start(t, regexp.MustCompile(`is at (\S+)/`), s.env, "console")[0]
-	s.putEvent(table.Claim{Key: "stripe:evt_1", Type: "customer.created", State: table.Failed, Error: "broken", Claimed: time.Now()},
-		`{"data":{"object":{"id":"cus_1","object":"customer"}}}`)
-	s.putUncertainEmail(worker.Email{To: "buyer@example.com", Subject: "Paid", Text: "Thank you"})
-	s.putEffect(table.Effect{ID: "fx_call", Event: "stripe:evt_1", Type: "shop:order", Address: "http://127.0.0.1/gone", State: table.Dead}, "order")
-
-	s.visit("/")
-	if s.text("#send") != "" {
-		t.Error("a deployed stack's console offers to send samples")
-	}
-	s.follow(`#attention [href^="/event?"]`)
-	s.follow("#dismiss")
-	s.want("h1", table.Dismissed)
-	s.visit("/")
-	s.follow(`[href^="/event?"]`)
-	s.follow("#retry")
-	s.await("/event?id=evt_1", "h1 .state", table.Applied)
-
-	s.visit("/effect?id=fx_call")
-	s.follow("#dismiss")
-	s.want("h1", table.Dismissed)
-
-	s.visit("/effect?id=fx_email")
-	s.do(chromedp.Click(chromedp.CSS("[name=again]")))
-	s.follow("#retry")
-	s.await("/effect?id=fx_email", "h1 .state", table.Sent)
-	s.visit("/")
-	s.want("#attention", "Nothing waits for you")
-	s.url = playground
-	s.await("/", "#emails b", "1")
 }
 
 func TestMarkupInAPayloadOrAnEmailDoesNothing(t *testing.T) {
@@ -131,7 +90,7 @@ func TestMarkupInAPayloadOrAnEmailDoesNothing(t *testing.T) {
 		`<link rel=preconnect href=%[1]s><link rel=stylesheet href=%[1]s><style>@import '%[1]s'</style><iframe src=%[1]s></iframe>`+
 		`<meta http-equiv=refresh content='0;%[1]s'>`, elsewhere.URL)
 
-	s := newSession(t)
+	s := newPlayground(t)
 	s.putEvent(table.Claim{Key: "stripe:evt_1", Type: markup, State: table.Failed, Error: markup, Claimed: time.Now()}, "</pre>"+markup)
 	s.putUncertainEmail(worker.Email{To: "buyer@example.com", Subject: markup, Text: markup, HTML: markup})
 	for path, shown := range map[string]string{
@@ -150,7 +109,7 @@ func TestMarkupInAPayloadOrAnEmailDoesNothing(t *testing.T) {
 }
 
 func TestAnotherSiteCannotSubmitAForm(t *testing.T) {
-	s := newSession(t)
+	s := newPlayground(t)
 	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprintf(w, `<html><form method=post action="%s/send"><button name=sample value=payment>Send</button></form>`, s.url)
 	}))

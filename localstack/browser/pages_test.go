@@ -21,58 +21,67 @@ import (
 
 var screenshots = flag.String("screenshots", "", "a folder that gets a picture of each page")
 
-func TestEveryPageFitsItsWindow(t *testing.T) {
-	s := newSession(t)
+func TestEveryPageFitsItsWindowAndIsLegible(t *testing.T) {
+	s := newPlayground(t)
 	pages := map[string]string{
-		"overview": "/", "events": "/events", "effects": "/effects", "records": "/records", "mailbox": "/mailbox",
-		"search": "/search?q=buyer@example.com",
+		"overview": "/", "customers": "/customers", "purchases": "/records", "events": "/events", "effects": "/effects",
+		"alerts": "/alerts", "mailbox": "/mailbox", "search": "/search?q=nobody@example.com",
 	}
 	s.look("empty", pages)
 
 	s.fill()
-	s.visit("/search?q=buyer@example.com")
-	s.follow(".rows a")
+	s.search("buyer@example.com")
+	pages["customer"] = s.path()
+	s.follow(`.purchase [href^="/record?"]`)
+	pages["record"] = s.path()
+	s.visit("/effects?target=buyer@example.com")
+	s.follow(".what a")
 	pages["email"] = s.path()
 	s.follow(`dd [href^="/event?"]`)
 	pages["event"] = s.path()
-	pages["failed"], pages["uncertain"], pages["dead"] = "/event?id=evt_1", "/effect?id=fx_email", "/effect?id=fx_call"
+	s.visit("/effect?id=fx_stale")
+	s.act("#dismiss", "1 dismissed")
+	pages["outcome"] = s.path()
+	pages["failed"], pages["uncertain"], pages["dead"] = "/event?id=evt_1", "/effect?id=fx_email", "/effects?state=dead"
+	pages["confirm"], pages["subscriptions"] = "/effects/retry?id=fx_email", "/records?kind=subscription"
 	pages["missing"] = "/event?id=evt_" + strings.Repeat("x", 200)
 	s.look("full", pages)
 }
 
-func (s *session) path() string {
-	s.t.Helper()
-	return strings.TrimPrefix(read(s, chromedp.Location()), s.url)
-}
-
-// fill gives the stack every sample, forty minutes of history, and one of each thing that needs attention.
+// fill gives the stack every sample, two thousand earlier events, and one of each thing that needs attention.
 func (s *session) fill() {
 	s.t.Helper()
 	random := rand.New(rand.NewPCG(1, 2))
-	for i := range 400 {
+	for i := range 2000 {
 		age := time.Duration((random.Float64() + random.Float64()) * float64(23*time.Minute))
 		claim := table.Claim{Key: fmt.Sprint("stripe:evt_history", i), Type: "invoice.paid", State: table.Applied, Claimed: time.Now().Add(-age)}
 		if i%7 == 0 {
 			claim.Type, claim.State = "balance.available", table.Unhandled
 		}
-		s.putEvent(claim, "{}")
+		s.putEvent(claim, fmt.Sprintf(`{"data":{"object":{"amount_paid":%d,"currency":%q,"customer_email":"buyer%d@example.org"}}}`,
+			500*(1+i%20), []string{"usd", "eur", "jpy"}[i%3], i))
 	}
 	s.putEvent(table.Claim{
 		Key: "stripe:evt_1", Type: "invoice.paid", State: table.Failed, Error: "a handler did not return in time: context deadline exceeded",
 		Claimed: time.Now().Add(-9 * time.Minute),
 	}, `{"long":"`+strings.Repeat("x", 400)+`"}`)
 	s.putUncertainEmail(worker.Email{To: "buyer@example.org", Subject: "Payment received", Text: "Thank you."})
-	s.putEffect(table.Effect{
-		ID: "fx_call", Event: "stripe:evt_1", Type: "billing:payment.paid", Address: "https://shop.example.com/hooks/orders",
-		State: table.Dead, Error: "the target answered 410 Gone",
-	}, map[string]string{"id": "fx_call"})
+	for _, id := range []string{"fx_call", "fx_stale"} {
+		s.putEffect(table.Effect{
+			ID: id, Event: "stripe:evt_history1", Type: "billing:invoice.paid", Address: "https://shop.example.com/hooks/orders",
+			State: table.Dead, Error: "the target answered 410 Gone",
+		}, map[string]string{"id": id})
+	}
+	alert := s.table.PutRecord(table.Record{Kind: worker.KindAlert, ID: "credits:in_1"},
+		[]byte(`{"message":"Invoice in_1 granted no credits: its metadata has credits=\"ten\".","event":"stripe:evt_history2"}`))
+	check(s.t, s.table.Commit(s.t.Context(), []table.Write{alert}))
 
 	for _, sample := range samples.Names() {
 		s.visit("/")
 		s.do(chromedp.SetValue(chromedp.CSS("[name=sample]"), sample))
 		s.follow("#send")
 	}
-	s.await("/effects?state=pending", ".rows", "")
+	s.await("/effects?state=pending", "main", "No such effects")
 }
 
 func (s *session) look(fullness string, pages map[string]string) {
@@ -87,21 +96,38 @@ func (s *session) look(fullness string, pages map[string]string) {
 			if overflow > 0 {
 				s.t.Errorf("%s, %s, is %d pixels wider than a window of %d", path, fullness, overflow, width)
 			}
-			if *screenshots != "" {
-				s.photograph(fmt.Sprint(fullness, "-", name, "-", width))
+			for _, scheme := range []string{"light", "dark"} {
+				s.inspect(fmt.Sprint(fullness, "-", name, "-", width, "-", scheme), scheme)
 			}
 		}
 	}
 }
 
-func (s *session) photograph(name string) {
+// faintText names the elements whose text has less than WCAG's contrast of 4.5 to 1. A canvas blends the backgrounds.
+const faintText = `(() => {
+	const pen = new OffscreenCanvas(1, 1).getContext("2d", {willReadFrequently: true});
+	const luminance = colours => {
+		for (const colour of colours) { pen.fillStyle = colour; pen.fillRect(0, 0, 1, 1); }
+		const [r, g, b] = [...pen.getImageData(0, 0, 1, 1).data].map(v => v <= 10 ? v / 3294.6 : ((v / 255 + 0.055) / 1.055) ** 2.4);
+		return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+	};
+	const behind = e => e ? [...behind(e.parentElement), getComputedStyle(e).backgroundColor] : [];
+	return [...document.querySelectorAll(".state, a, button, time, dt, .notice, .why")].filter(e => {
+		const ratio = luminance(behind(e)) / luminance([getComputedStyle(e).color]);
+		return Math.max(ratio, 1 / ratio) < 4.5;
+	}).map(e => e.outerHTML).join("\n");
+})()`
+
+func (s *session) inspect(name, scheme string) {
 	s.t.Helper()
-	for _, scheme := range []string{"light", "dark"} {
-		_, err := chromedp.Call(s.tab, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
-			Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
-		})
-		check(s.t, err)
-		png := read(s, chromedp.CaptureScreenshot())
-		check(s.t, os.WriteFile(filepath.Join(*screenshots, name+"-"+scheme+".png"), png, 0o600))
+	_, err := chromedp.Call(s.tab, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
+		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
+	})
+	check(s.t, err)
+	if faint := read(s, chromedp.Evaluate[string](faintText)); faint != "" {
+		s.t.Errorf("%s has too little contrast in:\n%s", name, faint)
+	}
+	if *screenshots != "" {
+		check(s.t, os.WriteFile(filepath.Join(*screenshots, name+".png"), read(s, chromedp.CaptureScreenshot()), 0o600))
 	}
 }

@@ -1,64 +1,145 @@
 package console
 
 import (
+	"context"
+	"fmt"
 	"iter"
-	"net/http"
+	"slices"
 	"time"
 
 	"github.com/hookonce/hookonce/cmd/internal/ops"
 )
 
-// retryWait is how long a page waits for a worker's outcome.
-const retryWait = 5 * time.Second
+const (
+	// retryWait is how long a plan waits for a worker's outcome of the events that it retries.
+	retryWait = 5 * time.Second
+	// maxPlanned bounds the items of one plan, which are held in memory.
+	maxPlanned = 10_000
+)
 
-func (c *console) retryEvent(r *http.Request) (reply, error) {
-	return outcome("/event", c.stack.RetryEvents(r.Context(), ops.EventChoice{Names: []string{r.FormValue("id")}}, retryWait))
+func (c *Console) retryEvents(ctx context.Context, q query) (*plan, error) {
+	p, choice, err := c.planEvents(ctx, q)
+	p.Verb, p.Consequence = "Retry", "A worker runs the handlers once more. Whatever they book and send happens once."
+	p.run = func(ctx context.Context) iter.Seq2[ops.Change, error] {
+		return c.stack.RetryEvents(ctx, choice, retryWait)
+	}
+	return p, err
 }
 
-func (c *console) dismissEvent(r *http.Request) (reply, error) {
-	return outcome("/event", c.stack.DismissEvents(r.Context(), ops.EventChoice{Names: []string{r.FormValue("id")}}))
+func (c *Console) dismissEvents(ctx context.Context, q query) (*plan, error) {
+	p, choice, err := c.planEvents(ctx, q)
+	p.Verb, p.Consequence = "Dismiss", "Nothing of a dismissed event is booked or sent, even if it was paid for. You can retry it for 30 days."
+	p.run = func(ctx context.Context) iter.Seq2[ops.Change, error] { return c.stack.DismissEvents(ctx, choice) }
+	return p, err
 }
 
-func (c *console) retryEffect(r *http.Request) (reply, error) {
-	return c.changeEffect(r, func(e effectPage, choice ops.EffectChoice) (reply, error) {
-		if e.MayHaveArrived() && r.PostFormValue("again") == "" {
-			return nil, notDone("This email may have arrived. Tick the box to send it again all the same.")
+func (c *Console) planEvents(ctx context.Context, q query) (p *plan, choice ops.EventChoice, err error) {
+	p = &plan{Noun: "event", Back: q.Link("/events")}
+	var list iter.Seq2[ops.Event, error]
+	if q.Has("id") {
+		story, err := c.stack.Story(ctx, q.Get("id"))
+		list, p.Back = one(story.Event, err), q.Link("/event")
+	} else if f, err := q.eventFilter(); err != nil {
+		return p, choice, err
+	} else {
+		list = c.stack.Events(ctx, f)
+	}
+	p.Events, err = planned(q, list, func(first iter.Seq2[ops.Event, error]) iter.Seq2[ops.Event, error] {
+		return c.stack.DescribeEvents(ctx, first)
+	})
+	for _, e := range slices.Backward(p.Events) {
+		choice.Names = append(choice.Names, e.Key)
+	}
+	return p, choice, err
+}
+
+func (c *Console) retryEffects(ctx context.Context, q query) (*plan, error) {
+	p, choice, err := c.planEffects(ctx, q)
+	p.Verb, p.Consequence = "Retry", "The worker delivers each again under its idempotency key, 20 a second."
+	for _, e := range p.Effects {
+		if e.MayHaveArrived() {
+			p.MayDouble++
 		}
-		return outcome("/effect", c.stack.RetryEffects(r.Context(), choice, ops.Retry{}))
+	}
+	retry := ops.Retry{Again: p.MayDouble > 0}
+	p.run = func(ctx context.Context) iter.Seq2[ops.Change, error] {
+		return c.stack.RetryEffects(ctx, choice, retry)
+	}
+	return p, err
+}
+
+func (c *Console) dismissEffects(ctx context.Context, q query) (*plan, error) {
+	p, choice, err := c.planEffects(ctx, q)
+	p.Verb, p.Consequence = "Dismiss", "A dismissed order, call or email is never delivered, even if it was paid for. You can retry it for 30 days."
+	if slices.ContainsFunc(p.Effects, ops.Effect.IsTask) {
+		p.Consequence += " A dismissed task fails for good, and its handler is told so."
+	}
+	p.run = func(ctx context.Context) iter.Seq2[ops.Change, error] { return c.stack.DismissEffects(ctx, choice) }
+	return p, err
+}
+
+func (c *Console) planEffects(ctx context.Context, q query) (p *plan, choice ops.EffectChoice, err error) {
+	p = &plan{Noun: "effect", Back: q.Link("/effects")}
+	var list iter.Seq2[ops.Effect, error]
+	if q.Has("id") {
+		e, _, err := c.stack.Effect(ctx, q.Get("id"))
+		list, p.Back = one(e, err), q.Link("/effect")
+	} else if f, err := q.effectFilter(); err != nil {
+		return p, choice, err
+	} else {
+		list = c.stack.Effects(ctx, f)
+	}
+	p.Effects, err = planned(q, list, func(first iter.Seq2[ops.Effect, error]) iter.Seq2[ops.Effect, error] {
+		return c.stack.DescribeEffects(ctx, first)
 	})
+	return p, ops.EffectChoice{Seen: p.Effects}, err
 }
 
-func (c *console) dismissEffect(r *http.Request) (reply, error) {
-	return c.changeEffect(r, func(_ effectPage, choice ops.EffectChoice) (reply, error) {
-		return outcome("/effect", c.stack.DismissEffects(r.Context(), choice))
-	})
+func (c *Console) dismissAlerts(ctx context.Context, q query) (*plan, error) {
+	p := &plan{Verb: "Dismiss", Noun: "alert", Back: "/alerts", Consequence: "Dismissing an alert only takes it off the list. It mends nothing."}
+	list := c.stack.Alerts(ctx, ops.Page{})
+	if q.Has("id") {
+		list = one(c.stack.Alert(ctx, q.Get("id")))
+	}
+	var err error
+	p.Alerts, err = takeAll(list)
+	var ids []string
+	for _, a := range p.Alerts {
+		ids = append(ids, a.ID)
+	}
+	p.run = func(ctx context.Context) iter.Seq2[ops.Change, error] { return c.stack.DismissAlerts(ctx, ids, false) }
+	return p, err
 }
 
-// changeEffect acts only on the state that the operator saw, so that a second click or an old tab
-// cannot send an email once more.
-func (c *console) changeEffect(r *http.Request, change func(effectPage, ops.EffectChoice) (reply, error)) (reply, error) {
-	c.changing.Lock()
-	defer c.changing.Unlock()
-	e, err := c.readEffect(r)
-	if err != nil {
+func one[T any](item T, err error) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) { yield(item, err) }
+}
+
+// planned returns the items of a plan, and describes those that its page shows.
+func planned[T any](q query, list iter.Seq2[T, error], describe func(iter.Seq2[T, error]) iter.Seq2[T, error]) ([]T, error) {
+	if !q.Has("id") && !q.Has("state") {
+		return nil, ops.InputError("Choose a state first.")
+	}
+	items, err := takeAll(list)
+	shown, _, err := ops.Take(describe(ops.ListOf(items[:min(len(items), shownPlanned)], err)), 0)
+	copy(items, shown)
+	return items, err
+}
+
+// shownPlanned is how many of a plan's items its confirmation shows.
+const shownPlanned = 5
+
+// takeAll refuses an empty list, since a choice without items stands for a default filter in package ops.
+func takeAll[T any](list iter.Seq2[T, error]) ([]T, error) {
+	items, more, err := ops.Take(list, maxPlanned)
+	switch {
+	case err != nil:
 		return nil, err
+	case more:
+		return nil, notDone(fmt.Sprintf("More than %d items match. Narrow the filter, or use the command line.", maxPlanned))
+	case len(items) == 0:
+		return nil, notDone("Nothing matches the filter any more.")
+	default:
+		return items, nil
 	}
-	if e.Seen() != r.PostFormValue("seen") {
-		return nil, notDone("The effect has changed since that page was loaded, and is " + e.State + " now. Go back and reload it.")
-	}
-	return change(e, ops.EffectChoice{IDs: []string{e.ID}})
 }
-
-// outcome leads back to the page of the one item that was to change.
-func outcome(path string, changes iter.Seq2[ops.Change, error]) (reply, error) {
-	done, _, err := ops.Take(changes, 0)
-	if err != nil {
-		return nil, err
-	}
-	if done[0].Outcome == ops.Refused || done[0].Outcome == ops.Skipped {
-		return nil, notDone(done[0].ID + ": " + done[0].Detail)
-	}
-	return pageOf(path, done[0].ID, done[0].Outcome), nil
-}
-
-func notDone(why string) problem { return problem{http.StatusConflict, "Nothing was done", why} }

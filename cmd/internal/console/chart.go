@@ -18,7 +18,7 @@ var chartSteps = []time.Duration{
 }
 
 // chartStates are those that a worker gives.
-var chartStates = []string{table.Applied, table.Unhandled, table.Failed}
+var chartStates = []string{table.Applied, table.Unhandled, table.Retrying, table.Failed}
 
 // chartWindow is as far back as the longest step reaches.
 const chartWindow = (chartBars - 1) * 30 * time.Minute
@@ -51,7 +51,7 @@ func newChart(events []ops.Event, now time.Time) chart {
 			break
 		}
 	}
-	c := chart{Step: span(step), Reach: span(chartBars * step)}
+	c := chart{Step: ops.Span(step), Reach: ops.Span(chartBars * step)}
 	start := now.Truncate(step).Add(-(chartBars - 1) * step)
 
 	var heights [chartBars]int

@@ -5,16 +5,17 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/hookonce/hookonce/cmd/internal/ops"
 	"github.com/hookonce/hookonce/internal/testkit/local"
 	"github.com/hookonce/hookonce/internal/testkit/samples"
 )
 
-func (c *console) send(r *http.Request) (reply, error) {
+func (c *Console) send(r *http.Request) (reply, error) {
 	sample := r.PostFormValue("sample")
 	if !slices.Contains(samples.Names(), sample) {
 		return nil, notDone("There is no such sample.")
 	}
-	return redirect("/?done=sample"), c.playground.Send(r.Context(), sample)
+	return redirect("/"), c.playground.Send(r.Context(), sample)
 }
 
 // letter is an email in the mailbox, known by its time of arrival.
@@ -24,26 +25,39 @@ type letter struct {
 	ID string
 }
 
-// letters returns the newest emails first, and the one that the request names or else the newest.
-func (c *console) letters(r *http.Request) (letters listing[letter], open *letter) {
+// Position is the letter's place in the mailbox.
+func (l letter) Position() ops.Position { return ops.Position{Time: l.At, ID: l.ID} }
+
+// letters returns the mailbox, newest first, and the letter that the request names.
+func (c *Console) letters(r *http.Request) (letters []letter, named *letter) {
 	for _, email := range slices.Backward(c.playground.Emails()) {
 		l := letter{email, strconv.FormatInt(email.At.UnixNano(), 10)}
-		if open == nil || l.ID == r.FormValue("id") {
-			open = &l
-		}
-		if letters.More = len(letters.Items) == listLimit; !letters.More {
-			letters.Items = append(letters.Items, l)
+		if letters = append(letters, l); l.ID == r.FormValue("id") {
+			named = &l
 		}
 	}
-	return letters, open
+	return letters, named
 }
 
-func (c *console) mailbox(r *http.Request) (reply, error) {
+type mailboxPage struct {
+	listPage[letter]
+
+	Open *letter
+}
+
+func (c *Console) mailbox(r *http.Request) (reply, error) {
 	letters, open := c.letters(r)
-	return page{"mailbox", "mailbox", "Mailbox", map[string]any{"Letters": letters, "Open": open}}, nil
+	p := mailboxPage{listPage[letter]{Path: "/mailbox", Query: queryOf(r)}, open}
+	p.Query.Del("id")
+	last := slices.IndexFunc(letters, func(l letter) bool { return l.ID == p.Query.page().After.ID })
+	err := p.fill(ops.ListOf(letters[last+1:], nil), pageSize)
+	if open == nil && len(p.Items) > 0 {
+		p.Open = &p.Items[0]
+	}
+	return page{"mailbox", "mailbox", "Mailbox", p}, err
 }
 
-func (c *console) mailPreview(r *http.Request) (reply, error) {
+func (c *Console) mailPreview(r *http.Request) (reply, error) {
 	if _, open := c.letters(r); open != nil {
 		return preview(open.HTML), nil
 	}

@@ -26,11 +26,11 @@ type (
 		Data           any
 	}
 	redirect string
-	// preview is an email's HTML, which is as little trusted as a stranger's site.
+	// preview is an email's HTML. It is not trusted, so it is served in a sandbox.
 	preview string
 )
 
-// problem is an error that is the request's own.
+// problem is an error with the status and the words of its page.
 type problem struct {
 	status      int
 	title, text string
@@ -46,7 +46,7 @@ const previewPolicy = "sandbox; default-src 'none'; style-src 'unsafe-inline'; i
 // connecting finds the elements for which a browser may open a connection before it asks the policy.
 var connecting = regexp.MustCompile(`(?i)<(/?)(link|iframe|frame|a|area)([\s/>])`)
 
-func (c *console) serve(h handler) http.HandlerFunc {
+func (c *Console) serve(h handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		status := http.StatusOK
 		answer, err := h(r)
@@ -74,29 +74,21 @@ func explain(err error) problem {
 	if errors.Is(err, ops.ErrNotFound) {
 		return problem{http.StatusNotFound, "Not found", err.Error()}
 	}
+	if mistake, ok := errors.AsType[ops.InputError](err); ok {
+		return problem{http.StatusBadRequest, "Check the filter", string(mistake)}
+	}
 	return problem{http.StatusBadGateway, "The stack did not answer", err.Error()}
 }
 
-// notices are fixed texts, so that no link can put words of its own on a page.
-var notices = map[string]string{
-	"applied":   "The worker ran the handlers, and the event is applied.",
-	"unhandled": "The worker still has no handler for this event.",
-	"failed":    "The worker ran the handlers, and they failed again.",
-	"queued":    "The retry is queued for the next worker.",
-	"scheduled": "It is pending again. The worker's next sweep delivers it.",
-	"dismissed": "It is dismissed. You can still retry it for 30 days.",
-	"sample":    "Each event of the sample was delivered three times.",
-}
-
-func (c *console) render(w http.ResponseWriter, r *http.Request, status int, p page) {
+func (c *Console) render(w http.ResponseWriter, r *http.Request, status int, p page) {
 	var html bytes.Buffer
 	err := pages[p.template].ExecuteTemplate(&html, "layout", struct {
 		page
 
-		Stack         *ops.Stack
-		Playground    bool
-		Notice, Query string
-	}{p, c.stack, c.playground != nil, notices[r.FormValue("done")], r.FormValue("q")})
+		Stack      *ops.Stack
+		Playground bool
+		Search     string
+	}{p, c.stack, c.playground != nil, r.FormValue("q")})
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
@@ -107,37 +99,41 @@ func (c *console) render(w http.ResponseWriter, r *http.Request, status int, p p
 
 var pages = func() map[string]*template.Template {
 	parsed := map[string]*template.Template{}
-	for name := range strings.FieldsSeq("overview events event effects effect records search mailbox problem") {
-		parsed[name] = template.Must(template.New(name).Funcs(template.FuncMap{
-			"ago":       func(t time.Time) string { return relative(time.Until(t)) },
-			"utc":       func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
-			"recipient": func(target string) string { return strings.TrimPrefix(target, "mailto:") },
-		}).ParseFS(files, "pages/layout.html", "pages/parts.html", "pages/"+name+".html"))
+	for name := range strings.FieldsSeq("overview customers customer records record events event effects effect alerts confirm outcome search mailbox problem") {
+		parsed[name] = template.Must(template.New(name).Funcs(functions).ParseFS(files, "pages/layout.html", "pages/parts.html", "pages/"+name+".html"))
 	}
 	return parsed
 }()
+
+var functions = template.FuncMap{
+	"ago":       func(t time.Time) string { return relative(time.Until(t)) },
+	"date":      ops.Date,
+	"counted":   counted[int],
+	"counted64": counted[int64],
+	"money": func(amount int64, currency string) string {
+		return ops.About{Amount: amount, Currency: currency}.Money()
+	},
+	"words":     func(name string) string { return strings.ReplaceAll(name, "_", " ") },
+	"recipient": func(target string) string { return strings.TrimPrefix(target, "mailto:") },
+	"shown":     func(count int) int { return min(count, shownPlanned) },
+	"onePage":   func(count int) int { return min(count, pageSize) },
+}
+
+// counted writes "1 event" or "2 events".
+func counted[N int | int64](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
 
 func relative(d time.Duration) string {
 	switch {
 	case d.Abs() < 5*time.Second:
 		return "just now"
 	case d < 0:
-		return span(-d) + " ago"
+		return ops.Span(-d) + " ago"
 	default:
-		return "in " + span(d)
-	}
-}
-
-// span rounds down to the largest unit that loses little.
-func span(d time.Duration) string {
-	switch {
-	case d < time.Minute:
-		return fmt.Sprintf("%d s", d/time.Second)
-	case d < 2*time.Hour:
-		return fmt.Sprintf("%d min", d/time.Minute)
-	case d < 48*time.Hour:
-		return fmt.Sprintf("%d h", d/time.Hour)
-	default:
-		return fmt.Sprintf("%d days", d/(24*time.Hour))
+		return "in " + ops.Span(d)
 	}
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/hookonce/hookonce/internal/table"
 )
 
-// DismissEvents gives up failed events, so that they no longer hide the next failure behind an
-// alarm that is on already. Each stays claimed, and can be retried for as long as its payload is kept.
+// DismissEvents gives up failed or retrying events, which clears their alarm. A filter without
+// states picks failed ones. Each stays claimed, and can be retried for as long as its payload is kept.
 func (s *Stack) DismissEvents(ctx context.Context, choice EventChoice) iter.Seq2[Change, error] {
 	names, err := s.names(ctx, choice, table.Failed)
 	if err != nil {
@@ -24,7 +24,7 @@ func (s *Stack) DismissEvents(ctx context.Context, choice EventChoice) iter.Seq2
 		}
 		change := Change{ID: st.claim.Key, Outcome: Dismissed}
 		switch {
-		case st.claim.State != table.Failed:
+		case !ViewEvent(st.claim).CanDismiss():
 			return change.with(Skipped, "it is "+st.claim.State+", not failed"), nil
 		case choice.DryRun:
 			return change, nil

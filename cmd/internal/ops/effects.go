@@ -1,19 +1,23 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"iter"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/hookonce/hookonce/event"
+	"github.com/hookonce/hookonce/internal/delivery"
 	"github.com/hookonce/hookonce/internal/table"
 )
 
 // EffectStates lists the states of an effect, those that wait for an operator first.
-var EffectStates = []string{table.Uncertain, table.Dead, table.Pending, table.Sent, table.Dismissed}
+var EffectStates = []string{table.Uncertain, table.Dead, table.Pending, table.Scheduled, table.Sent, table.Failed, table.Dismissed}
 
 // Effect is an effect as an operator sees it, without a URL's credentials and query.
 type Effect struct {
@@ -25,110 +29,113 @@ type Effect struct {
 	Attempts int       `json:"attempts"`
 	Error    string    `json:"error,omitempty"`
 	Created  time.Time `json:"created"`
-	// Due is the next attempt of a pending effect, and Ended is when any other stopped being pending.
+	// Due is the next attempt of a pending or scheduled effect, and Ended is when any other got its state.
 	Due   time.Time `json:"due,omitzero"`
 	Ended time.Time `json:"ended,omitzero"`
+	// Outcome is the key of the event in which a task or a timer has ended.
+	Outcome string `json:"outcome_event,omitempty"`
+	// History has the last attempts and the acts of operators, oldest first.
+	History []table.Note `json:"history,omitempty"`
 	About
+
+	stored table.Effect
 }
 
-func viewEffect(e table.Effect) Effect {
+// ViewEffect returns what an operator may see of an effect.
+func ViewEffect(e table.Effect) Effect {
 	view := Effect{
 		ID: e.ID, State: e.State, Target: e.Target(), Type: e.Type, Event: e.Event,
-		Attempts: e.Attempts, Error: e.Error, Created: e.Created, Ended: e.Due,
+		Attempts: e.Attempts, Error: e.Error, Created: e.Created, Ended: e.Due, History: e.History, stored: e,
 	}
-	if e.State == table.Pending {
+	view.stored.Body = nil
+	switch {
+	case e.Waits():
 		view.Due, view.Ended = e.Due, time.Time{}
+	case e.State == table.Sent || e.Outcome != "":
+		view.Outcome = e.OutcomeKey()
 	}
 	return view
 }
 
-// IsEmail tells the effects that must not be repeated from those that may be.
+// Position is the effect's place in Effects.
+func (e Effect) Position() Position { return Position{e.Created, e.ID} }
+
+// IsEmail reports whether the effect sends an email.
 func (e Effect) IsEmail() bool { return strings.HasPrefix(e.Target, table.Mailto) }
 
-// MayHaveArrived is true of an email that a retry could double.
-func (e Effect) MayHaveArrived() bool {
-	return e.IsEmail() && e.State != table.Pending && e.State != table.Dead
+// IsTask reports whether the effect runs a task.
+func (e Effect) IsTask() bool { return e.stored.IsTask() }
+
+// MayHaveArrived is true of an effect that a retry could double, such as an email that was sent.
+func (e Effect) MayHaveArrived() bool { return e.stored.MayHaveArrived() && !e.IsTask() }
+
+// CanRetry reports whether the effect's state allows a retry, at the latest once no worker holds it.
+func (e Effect) CanRetry() bool {
+	e.stored.HeldUntil = time.Time{}
+	_, refusal := delivery.Retry{Again: true}.Reopen(e.stored)
+	return refusal == nil
+}
+
+// CanDismiss reports whether the effect's state allows a dismissal, at the latest once no worker holds it.
+func (e Effect) CanDismiss() bool {
+	return !e.stored.Closed() && (e.stored.Outcome == "" || !e.stored.Waits())
 }
 
 // AnyEmail is the target that stands for every recipient, as it does in the log.
 const AnyEmail = "email"
 
-// EffectFilter picks effects. Its zero value picks all.
+// EffectFilter picks effects. Its zero value picks all but the timers that are not due, of which there can be millions.
 type EffectFilter struct {
 	States []string
-	// Target is a URL, a topic's ARN, an email address with or without mailto:, or AnyEmail.
+	// Target is an address such as a URL, a topic's ARN or "task:ship", an email address, or AnyEmail.
 	Target string
+	// Type is a pattern, with or without its source: "email", "billing:*".
+	Type string
 	// Since and Until bound the time at which the effect was created.
 	Since, Until time.Time
+	Page         Page
 }
+
+var addressForm = regexp.MustCompile(`^[a-z][a-z0-9_+-]*:`)
 
 // ParseTarget returns the form of a target that effects have. Its error does not repeat the text,
 // which may hold credentials.
 func ParseTarget(text string) (string, error) {
 	switch text = strings.TrimSpace(text); {
-	case text == "" || text == AnyEmail || strings.HasPrefix(text, table.Mailto) || strings.HasPrefix(text, "arn:"):
+	case text == "" || text == AnyEmail:
 		return text, nil
-	case strings.HasPrefix(text, "http://") || strings.HasPrefix(text, "https://"):
-		return table.Effect{Address: text}.Target(), nil
+	case addressForm.MatchString(text):
+		return table.WithoutCredentials(text), nil
 	case strings.Contains(text, "@"):
 		return table.Mailto + text, nil
 	default:
-		return "", errors.New(`a target is an email address, a whole URL, a topic's ARN, or "email" for every recipient`)
+		return "", InputError(`a target is an email address, a whole URL, a topic's ARN, task:NAME, timer:NAME, or "email" for every recipient`)
 	}
 }
 
-func (f EffectFilter) matches(e table.Effect) bool {
-	return slices.Contains(f.States, e.State) &&
-		(f.Target == "" || f.Target == AnyEmail && e.Lane == table.MailLane || strings.EqualFold(f.Target, e.Target())) &&
-		!e.Created.Before(f.Since) && (f.Until.IsZero() || e.Created.Before(f.Until))
-}
-
-// Effects lists one target's effects newest first, and otherwise goes state by state.
+// Effects lists effects, newest first.
 func (s *Stack) Effects(ctx context.Context, f EffectFilter) iter.Seq2[Effect, error] {
-	return func(yield func(Effect, error) bool) {
-		var err error
-		if f.Target, err = ParseTarget(f.Target); err != nil {
-			yield(Effect{}, err)
-			return
-		}
-		if len(f.States) == 0 {
-			f.States = EffectStates
-		}
-		// An effect can move on to another list while they are read, and the index can lag behind it.
-		seen := map[string]bool{}
-		for _, l := range s.listsFor(ctx, f) {
-			for e, err := range l.effects {
-				if err != nil {
-					yield(Effect{}, err)
-					return
-				}
-				if l.newestFirst && e.Created.Before(f.Since) {
-					break
-				}
-				if f.matches(e) && !seen[e.ID] {
-					if seen[e.ID] = true; !yield(viewEffect(e), nil) {
-						return
-					}
-				}
-			}
-		}
+	target, targetErr := ParseTarget(f.Target)
+	hasType, err := typeMatcher(f.Type)
+	if err = cmp.Or(targetErr, err); err != nil {
+		return ListOf[Effect](nil, err)
 	}
-}
-
-type effectList struct {
-	effects     iter.Seq2[table.Effect, error]
-	newestFirst bool
-}
-
-// listsFor picks the lists to read. Only a recipient has a list of its own.
-func (s *Stack) listsFor(ctx context.Context, f EffectFilter) (lists []effectList) {
-	if strings.HasPrefix(f.Target, table.Mailto) {
-		return []effectList{{s.table.EffectsTo(ctx, f.Target), true}}
+	states := distinct(f.States)
+	if len(states) == 0 {
+		states = slices.DeleteFunc(slices.Clone(EffectStates), func(state string) bool {
+			return state == table.Scheduled && !strings.HasPrefix(target, event.Timer+":")
+		})
 	}
-	for _, state := range distinct(f.States) {
-		lists = append(lists, effectList{s.table.Effects(ctx, state), state != table.Pending})
+	w := window{f.Since, f.Until, f.Page}
+	list := s.table.EffectsFrom(ctx, w.from(), states...)
+	if strings.HasPrefix(target, table.Mailto) {
+		list = s.table.EmailsFrom(ctx, w.from(), target) // only a recipient has a list of its own
 	}
-	return lists
+	return pick(list, ViewEffect, w, func(e Effect) bool {
+		// While the index lags, it lists an effect under a state that the effect has left.
+		return slices.Contains(states, e.State) && hasType(e.Type) &&
+			(target == "" || target == AnyEmail && e.IsEmail() || strings.EqualFold(target, e.Target))
+	})
 }
 
 // effect returns nil if there is none with that ID.
@@ -154,5 +161,9 @@ func (s *Stack) Effect(ctx context.Context, id string) (Effect, Payload, error) 
 	if errors.Is(err, table.ErrNoPayload) {
 		err = nil
 	}
-	return viewEffect(*e), body, err
+	view := ViewEffect(*e)
+	if err == nil {
+		view.About, err = s.aboutEvent(ctx, e.Event)
+	}
+	return view, body, err
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/hookonce/hookonce/event"
-	"github.com/hookonce/hookonce/internal/pattern"
 	"github.com/hookonce/hookonce/internal/table"
 )
 
@@ -31,12 +30,26 @@ type Event struct {
 	Time    time.Time `json:"time"`
 	Claimed time.Time `json:"claimed"`
 	About
+
+	// Erased says that the event's personal data was erased.
+	Erased bool `json:"erased,omitempty"`
+
+	effects []string
 }
 
 // ViewEvent returns the event that has the claim.
 func ViewEvent(c table.Claim) Event {
-	return Event{Key: c.Key, Type: c.Type, State: c.State, Error: c.Error, Failures: c.Failures, Time: c.Time, Claimed: c.Claimed}
+	return Event{
+		Key: c.Key, Type: c.Type, State: c.State, Error: c.Error, Failures: c.Failures, Time: c.Time, Claimed: c.Claimed,
+		Erased: c.Erased, effects: c.Effects,
+	}
 }
+
+// CanRetry reports whether the event's handlers may run once more.
+func (e Event) CanRetry() bool { return e.State != table.Applied }
+
+// CanDismiss reports whether the event is one that an operator can give up.
+func (e Event) CanDismiss() bool { return e.State == table.Failed || e.State == table.Retrying }
 
 // Position is the event's place in Events.
 func (e Event) Position() Position { return Position{e.Claimed, e.Key} }
@@ -48,28 +61,7 @@ type EventFilter struct {
 	Type string
 	// Since and Until bound the time of the claim.
 	Since, Until time.Time
-}
-
-func (f EventFilter) matcher() (func(table.Claim) bool, error) {
-	text, sourced := f.Type, strings.Contains(f.Type, ":")
-	if text == "" {
-		text = "*"
-	}
-	const anySource = "any"
-	if !sourced {
-		text = anySource + ":" + text
-	}
-	p, err := pattern.Parse(text)
-	if err != nil {
-		return nil, fmt.Errorf("type %q: %w", f.Type, err)
-	}
-	return func(c table.Claim) bool {
-		source := anySource
-		if sourced {
-			source, _, _ = strings.Cut(c.Key, ":")
-		}
-		return slices.Contains(f.States, c.State) && p.Match(source+":"+c.Type) && (f.Until.IsZero() || c.Claimed.Before(f.Until))
-	}, nil
+	Page         Page
 }
 
 // Events lists the events whose payload is still kept, last claimed first.
@@ -77,43 +69,25 @@ func (s *Stack) Events(ctx context.Context, f EventFilter) iter.Seq2[Event, erro
 	if f.States = distinct(f.States); len(f.States) == 0 {
 		f.States = EventStates
 	}
-	return func(yield func(Event, error) bool) {
-		matches, err := f.matcher()
-		if err != nil {
-			yield(Event{}, err)
-			return
-		}
-		// While the index lags, it can list an event under a state that it has left, or under two.
-		seen := map[string]bool{}
-		for c, err := range s.table.Claims(ctx, f.States...) {
-			switch {
-			case err != nil:
-				yield(Event{}, err)
-				return
-			case c.Claimed.Before(f.Since):
-				return
-			case matches(c) && !seen[c.Key]:
-				if seen[c.Key] = true; !yield(ViewEvent(c), nil) {
-					return
-				}
-			}
-		}
+	hasType, err := typeMatcher(f.Type)
+	if err != nil {
+		return ListOf[Event](nil, err)
 	}
+	w := window{f.Since, f.Until, f.Page}
+	return pick(s.table.ClaimsFrom(ctx, w.from(), f.States...), ViewEvent, w, func(e Event) bool {
+		source, _, _ := strings.Cut(e.Key, ":")
+		// While the index lags, it lists an event under a state that the event has left.
+		return slices.Contains(f.States, e.State) && hasType(source+":"+e.Type)
+	})
 }
 
 // claim takes a key, or an ID without its source. It returns nil if no such event is claimed.
 func (s *Stack) claim(ctx context.Context, name string) (*table.Claim, error) {
-	if !plausible(name) {
-		return nil, nil
-	}
-	if c, err := s.table.Claim(ctx, name); c != nil || err != nil {
-		return c, err
-	}
-	for _, source := range []string{event.Stripe, event.SNS, event.SQS} {
-		if !plausible(source + ":" + name) {
+	for _, key := range []string{name, event.Stripe + ":" + name, event.SNS + ":" + name, event.SQS + ":" + name} {
+		if !plausible(key) || !strings.Contains(key, ":") {
 			continue
 		}
-		if c, err := s.table.Claim(ctx, source+":"+name); c != nil || err != nil {
+		if c, err := s.table.Claim(ctx, key); c != nil || err != nil {
 			return c, err
 		}
 	}
@@ -159,16 +133,30 @@ func (s *Stack) Story(ctx context.Context, name string) (Story, error) {
 		Effects: []Effect{}, Expired: len(c.Effects) - len(effects),
 	}
 	for _, effect := range effects {
-		story.Effects = append(story.Effects, viewEffect(effect))
+		story.Effects = append(story.Effects, ViewEffect(effect))
 	}
 	var named []string
 	if e.Source == event.Stripe {
+		story.About = about(e.Content())
 		for _, id := range gjson.GetManyBytes(e.Content(), "id", "payment_intent", "charge", "invoice", "subscription", "customer", "metadata.credits_for") {
 			named = append(named, id.Str)
 		}
 	}
 	story.Records, err = s.BillingRecords(ctx, named...)
 	return story, err
+}
+
+// EffectsOf returns the effects of the events that have not expired, in the order of the events.
+func (s *Stack) EffectsOf(ctx context.Context, events []Event) (views []Effect, err error) {
+	var ids []string
+	for _, e := range events {
+		ids = append(ids, e.effects...)
+	}
+	effects, err := s.readEffects(ctx, distinct(ids))
+	for _, e := range effects {
+		views = append(views, ViewEffect(e))
+	}
+	return views, err
 }
 
 // readEffects leaves out those that do not exist.
@@ -183,4 +171,3 @@ func (s *Stack) readEffects(ctx context.Context, ids []string) (effects []table.
 	}
 	return effects, nil
 }
-

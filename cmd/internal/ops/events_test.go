@@ -11,6 +11,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+	"github.com/tidwall/gjson"
 
 	"github.com/hookonce/hookonce/cmd/internal/ops"
 	"github.com/hookonce/hookonce/dedupe"
@@ -20,7 +21,6 @@ import (
 	"github.com/hookonce/hookonce/internal/testkit/awstest"
 	"github.com/hookonce/hookonce/internal/testkit/local"
 	"github.com/hookonce/hookonce/worker"
-	"github.com/hookonce/hookonce/worker/outbox"
 )
 
 // counting has a handler that counts its commits in the record count/all, unless it is broken.
@@ -41,8 +41,9 @@ func counting(broken *atomic.Bool) func(*worker.Mux) {
 
 func (f fixture) wantCommits(want int64) {
 	f.t.Helper()
-	if r, err := f.Table.Record(f.t.Context(), "count", "all"); err != nil || r.Version != want {
-		f.t.Fatalf("the handler committed %d times, want %d (%v)", r.Version, want, err)
+	r, err := f.Table.Record(f.t.Context(), "count", "all")
+	if got := gjson.GetBytes(r.Data, "N").Int(); err != nil || got != want {
+		f.t.Fatalf("the handler committed %d times, want %d (%v)", got, want, err)
 	}
 }
 
@@ -56,9 +57,7 @@ func (f fixture) await(want ops.Counts) {
 
 func (f fixture) replay(choice ops.EventChoice, routes string, want ...string) {
 	f.t.Helper()
-	parsed, err := outbox.ParseRoutes(routes)
-	f.check(err)
-	f.wantOutcomes(f.ops.ReplayEvents(f.t.Context(), choice, ops.Replay{Routes: parsed}), want...)
+	f.wantOutcomes(f.ops.ReplayEvents(f.t.Context(), choice, ops.Replay{Routes: f.routes(routes)}), want...)
 }
 
 func (f fixture) effectsOfFirst() []ops.Effect {

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,7 +23,7 @@ type Field struct {
 const maxFieldDepth = 3
 
 var (
-	moneyField = regexp.MustCompile(`^amount(_|$)|_amount$`)
+	moneyField = regexp.MustCompile(`^(amount(_.*)?|total|discount|presentment_amount)$`)
 	timeField  = regexp.MustCompile(`^(created|start|end)$|_(at|start|end|date|anchor|attempt)$`)
 	stripeID   = regexp.MustCompile(`^(cus|pi|cs|in|sub|evt)_\w+$`)
 )
@@ -30,12 +31,10 @@ var (
 // Fields is the record without its ID, its empty fields and billing's bookkeeping. In billing's records,
 // amounts are written as money and Unix times as dates.
 func (r Record) Fields() (fields []Field) {
-	billed := slices.Contains(BillingKinds, r.Kind)
+	billed := r.IsBillings()
 	var walk func(path []string, object gjson.Result, currency string)
 	walk = func(path []string, object gjson.Result, currency string) {
-		if own := object.Get("currency"); own.Str != "" {
-			currency = own.Str
-		}
+		currency = cmp.Or(object.Get("presentment_currency").Str, object.Get("currency").Str, currency)
 		for key, value := range object.ForEach {
 			name := key.String()
 			path := append(slices.Clip(path), name)

@@ -11,14 +11,14 @@ import (
 	"time"
 
 	"github.com/hookonce/hookonce/internal/delivery"
-
 	"github.com/hookonce/hookonce/internal/table"
 )
 
-// EffectChoice is the effects with the IDs or, with none, those that the filter picks. The filter's
-// states hold for IDs too, so that a choice made on a stale page skips what has moved on.
+// EffectChoice is the effects with the IDs, or those that were Seen, or else those that the filter picks.
 type EffectChoice struct {
-	IDs    []string
+	IDs []string
+	// Seen are effects as an operator saw them, newest first. One that has been sent or dismissed since is left alone.
+	Seen   []Effect
 	Filter EffectFilter
 	DryRun bool
 }
@@ -48,34 +48,54 @@ type Retry struct {
 // RetryEffects makes effects pending with a fresh three days, for the workers' sweep to deliver. A
 // filter without states picks pending and dead effects.
 func (s *Stack) RetryEffects(ctx context.Context, choice EffectChoice, retry Retry) iter.Seq2[Change, error] {
-	if len(choice.Filter.States)+len(choice.IDs) == 0 {
-		choice.Filter.States = []string{table.Dead, table.Pending}
+	if retry.To != nil && slices.Contains(choice.Filter.States, table.Sent) {
+		return failure(errMovesSent)
 	}
 	nextDue := retry.Pace.dueTimes()
-	return s.changeEffects(ctx, choice, Scheduled, func(e table.Effect) (table.Effect, error) {
-		return delivery.Retry{Due: nextDue(), To: retry.To, Again: retry.Again && len(choice.IDs) > 0}.Reopen(e)
+	return s.changeEffects(ctx, choice, []string{table.Dead, table.Pending}, action{
+		outcome: Scheduled,
+		wakes:   retry.To == nil,
+		edit: func(e table.Effect, again bool) (table.Effect, error) {
+			return delivery.Retry{Due: nextDue(), To: retry.To, Again: retry.Again && again}.Reopen(e)
+		},
 	})
 }
 
+var errMovesSent = errors.New("moving sent effects would take away the record of what their receiver got: " +
+	"to fill a new receiver, run `hookonce sync --to URL`")
+
 // DismissEffects gives up effects for good. A filter without states picks dead ones.
 func (s *Stack) DismissEffects(ctx context.Context, choice EffectChoice) iter.Seq2[Change, error] {
-	if len(choice.Filter.States)+len(choice.IDs) == 0 {
-		choice.Filter.States = []string{table.Dead}
-	}
-	return s.changeEffects(ctx, choice, Dismissed, delivery.Dismiss)
+	return s.changeEffects(ctx, choice, []string{table.Dead}, action{
+		outcome: Dismissed,
+		edit:    func(e table.Effect, _ bool) (table.Effect, error) { return delivery.Dismiss(e) },
+	})
 }
 
-// changeEffects stores what edit makes of each chosen effect.
-func (s *Stack) changeEffects(
-	ctx context.Context, choice EffectChoice, outcome string, edit func(table.Effect) (table.Effect, error),
-) iter.Seq2[Change, error] {
-	ids, declined := distinct(choice.IDs), Refused
-	if len(ids) == 0 {
+// action is what an operator asks of effects.
+type action struct {
+	outcome string
+	// wakes says that the action only asks for a delivery, so that a worker who gets there first does no harm.
+	wakes bool
+	// edit returns the changed effect or a refusal. With again, the operator has picked out this very effect.
+	edit func(e table.Effect, again bool) (table.Effect, error)
+}
+
+// changeEffects applies the action to each chosen effect. The states are those of a filter that has none.
+func (s *Stack) changeEffects(ctx context.Context, choice EffectChoice, states []string, act action) iter.Seq2[Change, error] {
+	ids, seen, declined := distinct(choice.IDs), map[string]table.Effect{}, Refused
+	if len(ids)+len(choice.Seen) == 0 {
+		if len(choice.Filter.States) == 0 {
+			choice.Filter.States = states
+		}
 		var err error
-		if ids, err = oldestFirst(s.Effects(ctx, choice.Filter), func(e Effect) string { return e.ID }); err != nil {
+		if choice.Seen, _, err = Take(s.Effects(ctx, choice.Filter), 0); err != nil {
 			return failure(err)
 		}
 		declined = Skipped
+	}
+	for _, e := range slices.Backward(choice.Seen) {
+		ids, seen[e.ID] = append(ids, e.ID), e.stored
 	}
 	return each(ids, func(id string) (Change, error) {
 		e, err := s.effect(ctx, id)
@@ -83,14 +103,24 @@ func (s *Stack) changeEffects(
 			return Change{ID: id}.with(declined, "not found; "+unknownEffect), err
 		}
 		change := Change{ID: id, Target: e.Target()}
-		if len(choice.Filter.States) > 0 && !slices.Contains(choice.Filter.States, e.State) {
-			return change.with(Skipped, "it is "+e.State+" by now"), nil
+		before, wasSeen := seen[id]
+		unchanged := !wasSeen || before.Token == e.Token
+		switch {
+		case act.wakes && e.Held():
+			return change.with(Skipped, "a worker is sending it at this moment"), nil
+		case e.Held():
+			return change.with(Refused, delivery.ErrHeld.Error()), nil
+		case unchanged || owed(before) && owed(*e):
+		case act.wakes && owed(before) && e.State == table.Sent:
+			return change.with(Skipped, "it has been sent meanwhile"), nil
+		default:
+			return change.with(Refused, "it has changed meanwhile, and is "+e.State), nil
 		}
-		next, refusal := edit(*e)
+		next, refusal := act.edit(*e, unchanged && declined == Refused)
 		if refusal != nil {
 			return change.with(declined, refusal.Error()), nil //nolint:nilerr // a refusal is an outcome
 		}
-		if change.Target, change.Outcome = next.Target(), outcome; outcome == Scheduled {
+		if change.Target, change.Outcome = next.Target(), act.outcome; act.outcome == Scheduled {
 			change.Detail = dueAt(next)
 		}
 		if choice.DryRun {
@@ -98,8 +128,10 @@ func (s *Stack) changeEffects(
 		}
 		// A lost race is not run again: the write may have been this one, and the email sent since.
 		switch err := s.swap(ctx, *e, next); {
-		case errors.Is(err, table.ErrChanged):
+		case errors.Is(err, table.ErrChanged) && act.wakes:
 			return change.with(declined, changedMeanwhile), nil
+		case errors.Is(err, table.ErrChanged):
+			return change.with(Refused, changedMeanwhile), nil
 		case errors.Is(err, table.ErrNoPayload):
 			return change.with(Refused, err.Error()), nil
 		default:
@@ -107,6 +139,9 @@ func (s *Stack) changeEffects(
 		}
 	})
 }
+
+// owed reports whether the effect is still to be delivered. Failed attempts change nothing about that.
+func owed(e table.Effect) bool { return e.Waits() || e.State == table.Dead }
 
 func dueAt(e table.Effect) string { return "due " + e.Due.UTC().Format(time.RFC3339) }
 

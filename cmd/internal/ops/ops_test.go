@@ -5,12 +5,14 @@ import (
 	"iter"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/hookonce/hookonce/cmd/internal/ops"
 	"github.com/hookonce/hookonce/event"
+	"github.com/hookonce/hookonce/internal/delivery"
 	"github.com/hookonce/hookonce/internal/pack"
 	"github.com/hookonce/hookonce/internal/table"
 	"github.com/hookonce/hookonce/internal/testkit/awstest"
@@ -54,6 +56,23 @@ func (f fixture) worker(routes string, register ...func(*worker.Mux)) *worker.Wo
 	return w
 }
 
+func (f fixture) routes(text string) delivery.Routes {
+	f.t.Helper()
+	senders, err := outbox.Senders(f.AWS, outbox.Config{})
+	f.check(err)
+	routes, err := delivery.Adapt(senders).ParseRoutes(text)
+	f.check(err)
+	return routes
+}
+
+// retryTo moves effects to an address that is one of the routes.
+func (f fixture) retryTo(address string) ops.Retry {
+	f.t.Helper()
+	to, err := f.routes("stripe:*=" + address).Named(address)
+	f.check(err)
+	return ops.Retry{To: &to}
+}
+
 // run runs the worker until stop is called or the test ends.
 func (f fixture) run(w *worker.Worker) (stop func()) {
 	ctx, cancel := context.WithCancel(f.t.Context())
@@ -71,6 +90,9 @@ func (f fixture) run(w *worker.Worker) (stop func()) {
 func (f fixture) put(e table.Effect) table.Effect {
 	f.t.Helper()
 	e.Token, e.Attempts, e.Body, e.Opened = "worker", 7, pack.Pack([]byte("{}")), time.Now().Add(-7*24*time.Hour)
+	if strings.HasPrefix(e.Address, table.Mailto) {
+		e.Lane, e.AtMostOnce, e.InDoubt = table.MailLane, true, e.InDoubt || e.State == table.Uncertain
+	}
 	if e.Created.IsZero() {
 		e.Created = e.Opened
 	}

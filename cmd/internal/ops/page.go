@@ -3,16 +3,17 @@ package ops
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/hookonce/hookonce/internal/pattern"
+	"github.com/hookonce/hookonce/internal/table"
 )
 
 // Position is an item's place in a list that has the newest first.
-type Position struct {
-	Time time.Time
-	ID   string
-}
+type Position table.Position
 
 // String is the form that ParsePosition reads.
 func (p Position) String() string { return fmt.Sprint(p.Time.UnixMilli(), ".", p.ID) }
@@ -43,6 +44,75 @@ type Page struct {
 type ReadLimitError struct{ Position Position }
 
 func (ReadLimitError) Error() string { return "the list was read only in part" }
+
+// window is the part of a list that a filter's times and its page leave.
+type window struct {
+	since, until time.Time
+	Page
+}
+
+// from is where the table's listing begins.
+func (w window) from() table.Position {
+	// The table has whole milliseconds, so the one that until lies in may still hold earlier items.
+	if end := w.until.Add(time.Millisecond); !w.until.IsZero() && (w.After.ID == "" || end.Before(w.After.Time)) {
+		return table.Position{Time: end}
+	}
+	return table.Position(w.After)
+}
+
+// pick views the items of a list that has the newest first, and yields those in the window that match.
+// While an index lags it can list an item twice, so each is yielded once.
+func pick[S any, T interface{ Position() Position }](list iter.Seq2[S, error], view func(S) T, w window, matches func(T) bool) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		var none T
+		seen := map[string]bool{}
+		for stored, err := range list {
+			if err != nil {
+				yield(none, err)
+				return
+			}
+			item := view(stored)
+			at := item.Position()
+			if at.Time.Before(w.since) {
+				return
+			}
+			if seen[at.ID] || w.After.ID != "" && at.compare(w.After) <= 0 {
+				continue
+			}
+			seen[at.ID] = true
+			if (w.until.IsZero() || at.Time.Before(w.until)) && matches(item) && !yield(item, nil) {
+				return
+			}
+			if len(seen) == w.MaxReads {
+				yield(none, ReadLimitError{at})
+				return
+			}
+		}
+	}
+}
+
+// typeMatcher reads a filter's pattern. A pattern without a source matches that type from any source.
+func typeMatcher(text string) (func(name string) bool, error) {
+	if text == "" {
+		return func(string) bool { return true }, nil
+	}
+	const anySource = "any:"
+	sourced := strings.Contains(text, ":")
+	full := text
+	if !sourced {
+		full = anySource + text
+	}
+	p, err := pattern.Parse(full)
+	if err != nil {
+		return nil, InputError(fmt.Sprintf("type %q: %v", text, err))
+	}
+	return func(name string) bool {
+		if !sourced {
+			name = anySource + name[strings.IndexByte(name, ':')+1:]
+		}
+		return p.Match(name)
+	}, nil
+}
 
 // ParseTime reads an age such as 2h or 3d, a date in UTC, or a time in RFC 3339.
 func ParseTime(text string) (time.Time, error) {

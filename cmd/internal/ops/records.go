@@ -3,8 +3,11 @@ package ops
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -13,7 +16,7 @@ import (
 )
 
 // BillingKinds are the kinds of record that the built-in handlers keep.
-var BillingKinds = []string{billing.KindPayment, billing.KindInvoice, billing.KindCheckout, billing.KindSubscription, billing.KindCredits}
+var BillingKinds = billing.Kinds()
 
 // Record is a stored record. Its Version is 0 if it does not exist.
 type Record table.Record
@@ -30,9 +33,34 @@ func (r Record) MarshalJSON() ([]byte, error) {
 	return append(object, '}'), err
 }
 
+// IsBillings reports whether the record is of one of the BillingKinds.
+func (r Record) IsBillings() bool { return slices.Contains(BillingKinds, r.Kind) }
+
+// Position is the record's place in Records.
+func (r Record) Position() Position { return Position{r.Created, r.ID} }
+
+// Remark is the one thing besides its status and its amount that a row says of one of billing's records.
+func (r Record) Remark() string {
+	field := gjson.ParseBytes(r.Data).Get
+	switch {
+	case !r.IsBillings():
+		return ""
+	case field("dispute").Str != "":
+		return "dispute " + field("dispute").Str
+	case field("amount_refunded").Int() > 0:
+		return About{Amount: field("amount_refunded").Int(), Currency: field("currency").Str}.Money() + " refunded"
+	case field("seats").Type == gjson.Number:
+		return "seats: " + field("seats").Raw
+	case field("balance").Exists():
+		return "balance: " + field("balance").Raw
+	default:
+		return field("owner").Str
+	}
+}
+
 // About is whose one of billing's records is, and its amount.
 func (r Record) About() About {
-	if !slices.Contains(BillingKinds, r.Kind) {
+	if !r.IsBillings() {
 		return About{}
 	}
 	return about(r.Data)
@@ -49,15 +77,30 @@ func (s *Stack) GetRecords(ctx context.Context, kind string, ids []string) iter.
 	})
 }
 
-// Records lists the records of one kind by ID.
-func (s *Stack) Records(ctx context.Context, kind string) iter.Seq2[Record, error] {
-	return func(yield func(Record, error) bool) {
-		for r, err := range s.table.Records(ctx, kind) {
-			if !yield(Record(r), err) {
-				return
-			}
-		}
+// Record returns one record, or ErrNotFound.
+func (s *Stack) Record(ctx context.Context, kind, id string) (Record, error) {
+	r, err := s.table.Record(ctx, kind, id)
+	if err == nil && r.Version == 0 || errors.Is(err, table.ErrInvalid) {
+		err = fmt.Errorf("%s record %s %w", kind, id, ErrNotFound)
 	}
+	return Record(r), err
+}
+
+// RecordFilter picks records of one kind.
+type RecordFilter struct {
+	Kind string
+	// Since and Until bound the time at which the record was created.
+	Since, Until time.Time
+	Page         Page
+}
+
+// Records lists records, newest first.
+func (s *Stack) Records(ctx context.Context, f RecordFilter) iter.Seq2[Record, error] {
+	if !plausible(f.Kind) {
+		return ListOf[Record](nil, nil)
+	}
+	w := window{f.Since, f.Until, f.Page}
+	return pick(s.table.RecordsFrom(ctx, w.from(), f.Kind), func(r table.Record) Record { return Record(r) }, w, func(Record) bool { return true })
 }
 
 // KindRecord is a record in a list of several kinds.

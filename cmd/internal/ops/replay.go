@@ -7,9 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hookonce/hookonce/internal/delivery"
-
 	"github.com/hookonce/hookonce/event"
+	"github.com/hookonce/hookonce/internal/delivery"
 	"github.com/hookonce/hookonce/internal/pack"
 	"github.com/hookonce/hookonce/internal/table"
 )
@@ -32,6 +31,9 @@ func (s *Stack) ReplayEvents(ctx context.Context, choice EventChoice, replay Rep
 	named, nextDue := len(choice.Names) > 0, replay.Pace.dueTimes()
 	events := each(names, func(name string) ([]Change, error) {
 		st, refusal, err := s.load(ctx, name)
+		if refusal.Detail == erased || st != nil && st.claim.Erased {
+			return []Change{{ID: name, Outcome: Skipped, Detail: erased}}, nil
+		}
 		if st == nil {
 			return []Change{refusal}, err
 		}

@@ -36,6 +36,8 @@ type stored struct {
 	event event.Event
 }
 
+const erased = "its personal data was erased"
+
 // load returns a refusal instead if the event or its payload is not there.
 func (s *Stack) load(ctx context.Context, name string) (_ *stored, refusal Change, err error) {
 	claim, err := s.claim(ctx, name)
@@ -43,6 +45,9 @@ func (s *Stack) load(ctx context.Context, name string) (_ *stored, refusal Chang
 		return nil, Change{ID: name}.with(Refused, "not found; "+unclaimed), err
 	}
 	e, err := s.table.Event(ctx, claim.Key)
+	if errors.Is(err, table.ErrNoPayload) && claim.Erased {
+		return nil, Change{ID: claim.Key}.with(Refused, erased), nil
+	}
 	if errors.Is(err, table.ErrNoPayload) {
 		return nil, Change{ID: claim.Key}.with(Refused, err.Error()), nil
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hookonce/hookonce/internal/queue"
 	"github.com/hookonce/hookonce/internal/table"
+	"github.com/hookonce/hookonce/worker"
 )
 
 // Counts says how much is under way and how much waits for an operator. On AWS it can lag by a minute.
@@ -21,6 +22,27 @@ type Counts struct {
 	EffectsUncertain int `json:"effects_uncertain"`
 	EventsRetrying   int `json:"events_retrying"`
 	Alerts           int `json:"alerts"`
+}
+
+// Count is one of the Counts. If what it counts needs an operator, Command lists it.
+type Count struct {
+	Name    string
+	N       int
+	Command string
+}
+
+// Rows returns the counts under their names in JSON.
+func (c Counts) Rows() []Count {
+	return []Count{
+		{"queued", c.Queued, ""},
+		{"dead_letters", c.DeadLetters, "dlq list"},
+		{"events_retrying", c.EventsRetrying, "events list --state retrying"},
+		{"events_failed", c.EventsFailed, "events list --state failed"},
+		{"effects_pending", c.EffectsPending, ""},
+		{"effects_dead", c.EffectsDead, "effects list --state dead"},
+		{"effects_uncertain", c.EffectsUncertain, "effects list --state uncertain"},
+		{"alerts", c.Alerts, "alerts list"},
+	}
 }
 
 // Status is the health of a stack.
@@ -42,6 +64,7 @@ func (s *Stack) Status(ctx context.Context) (st Status, err error) {
 	reads.Go(func() (err error) { st.EventsRetrying, err = s.table.CountEvents(ctx, table.Retrying); return err })
 	reads.Go(func() (err error) { st.EffectsDead, err = s.table.CountEffects(ctx, table.Dead); return err })
 	reads.Go(func() (err error) { st.EffectsUncertain, err = s.table.CountEffects(ctx, table.Uncertain); return err })
+	reads.Go(func() (err error) { st.Alerts, err = s.table.CountRecords(ctx, worker.KindAlert); return err })
 	reads.Go(func() (err error) { st.Targets, err = s.backlogs(ctx); return err })
 	reads.Go(func() (err error) { st.Workers, err = s.table.Workers(ctx); return err })
 	err = reads.Wait()
@@ -82,20 +105,9 @@ func (st Status) Problems() []Problem {
 	for _, sentence := range st.WorkerProblems() {
 		problems = append(problems, Problem{"workers", sentence})
 	}
-	for _, count := range []struct {
-		name    string
-		n       int
-		command string
-	}{
-		{"dead_letters", st.DeadLetters, "dlq list"},
-		{"events_failed", st.EventsFailed, "events list --state failed"},
-		{"events_retrying", st.EventsRetrying, "events list --state retrying"},
-		{"effects_dead", st.EffectsDead, "effects list --state dead"},
-		{"effects_uncertain", st.EffectsUncertain, "effects list --state uncertain"},
-		{"alerts", st.Alerts, "alerts list"},
-	} {
-		if count.n > 0 {
-			problems = append(problems, Problem{count.name, fmt.Sprintf("%d waiting: see `hookonce %s`", count.n, count.command)})
+	for _, count := range st.Rows() {
+		if count.N > 0 && count.Command != "" {
+			problems = append(problems, Problem{count.Name, fmt.Sprintf("%d waiting: see `hookonce %s`", count.N, count.Command)})
 		}
 	}
 	for _, b := range st.Targets {

@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"context"
+	"errors"
+
+	"github.com/hookonce/hookonce/cmd/internal/ops"
+)
+
+type alertsCommand struct {
+	List    alertsListCommand    `cmd:"" help:"List what handlers have left for an operator, newest first."`
+	Dismiss alertsDismissCommand `cmd:"" help:"Take alerts off the list, which clears their alarm."`
+}
+
+type alertsListCommand struct {
+	stackSettings
+	listFlags
+}
+
+func (*alertsListCommand) Help() string {
+	return `An alert is about an event that was applied and still needs a person, such as a purchase whose credits could not be granted.
+
+  hookonce alerts list`
+}
+
+func (c *alertsListCommand) Run(ctx context.Context, a *app) error {
+	stack, err := c.operate(ctx)
+	if err != nil {
+		return err
+	}
+	return columns[ops.Alert]{"ID RAISED EVENT MESSAGE", func(alert ops.Alert) []string {
+		return []string{alert.ID, showTime(alert.Time), alert.Event, alert.Message}
+	}, "No alerts."}.print(a, c.listFlags, stack.Alerts(ctx, ops.Page{}))
+}
+
+type alertsDismissCommand struct {
+	IDs []string `arg:"" optional:"" name:"id" help:"An alert's ID."`
+	All bool     `help:"Dismiss every alert."`
+	stackSettings
+	changeFlags
+}
+
+func (*alertsDismissCommand) Help() string {
+	return `Dismissing an alert mends nothing, so deal with its cause first.
+
+  hookonce alerts dismiss ID
+  hookonce alerts dismiss --all --dry-run`
+}
+
+func (c *alertsDismissCommand) Run(ctx context.Context, a *app) error {
+	if c.All == (len(c.IDs) > 0) {
+		return errors.New("say which alerts to dismiss: give either their IDs or --all")
+	}
+	stack, err := c.operate(ctx)
+	if err != nil {
+		return err
+	}
+	if c.All {
+		for alert, err := range stack.Alerts(ctx, ops.Page{}) {
+			if err != nil {
+				return err
+			}
+			c.IDs = append(c.IDs, alert.ID)
+		}
+	}
+	return a.printChanges(c.changeFlags, "No alert to dismiss.", stack.DismissAlerts(ctx, c.IDs, c.DryRun))
+}

@@ -1,0 +1,97 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hookonce/hookonce/internal/backoff"
+	"github.com/hookonce/hookonce/internal/table"
+)
+
+const (
+	// A process reports every beatEvery, and counts as stopped once it has been silent for processLife.
+	beatEvery   = 20 * time.Second
+	processLife = 3 * beatEvery
+	// scheduledLife is the same for a Lambda function, which reports once a minute.
+	scheduledLife = 3 * time.Minute
+	// beatTimeout keeps an unreachable table from holding up a shutdown or an invocation.
+	beatTimeout = 3 * time.Second
+)
+
+// hostName is shared by all instances of a Lambda function, so that a deploy replaces the function's heartbeat.
+func hostName() string {
+	host, _ := os.Hostname()
+	return cmp.Or(os.Getenv("AWS_LAMBDA_FUNCTION_NAME"), host, "worker")
+}
+
+// keepBeating reports until ctx ends, and then reports that the worker has stopped.
+func (w *Worker) keepBeating(ctx context.Context, name string) {
+	// A beat is never cut short, since it could then reach the table after the last one.
+	uncut := context.WithoutCancel(ctx)
+	for ctx.Err() == nil {
+		w.beat(uncut, name, processLife)
+		_ = backoff.Sleep(ctx, beatEvery)
+	}
+	w.beat(uncut, name, 0)
+}
+
+// beat tells operators that this worker runs, and will for so long.
+func (w *Worker) beat(ctx context.Context, name string, life time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, beatTimeout)
+	defer cancel()
+	h := table.Heartbeat{Name: name, Seen: time.Now(), Settings: w.sharedSettings(), Patterns: w.registrations().Patterns}
+	h.Until = h.Seen.Add(life)
+	for _, p := range w.routes.Patterns() {
+		h.Patterns = append(h.Patterns, p.String())
+	}
+	if err := w.table.PutHeartbeat(ctx, h); err != nil {
+		w.cfg.Log.Warn("heartbeat not written", "error", err)
+	}
+}
+
+// sharedSettings describes what decides the result of an event, and so must be the same in all of a
+// stack's workers. It goes to the table and the log, so nothing in it derives from a secret.
+func (w *Worker) sharedSettings() map[string]string {
+	mail, cutover := "off", "none"
+	if w.cfg.Outbox.MailURL != "" {
+		mail = "from " + w.cfg.Outbox.MailFrom
+	}
+	if !w.cfg.StartAt.IsZero() {
+		cutover = w.cfg.StartAt.UTC().Format(time.RFC3339)
+	}
+	var routes []string
+	for _, p := range w.routes.Patterns() {
+		for _, to := range w.routes.Matching(p.String()) {
+			routes = append(routes, p.String()+"="+to.Address)
+		}
+	}
+	registered := w.registrations()
+	return map[string]string{
+		"mail":          mail,
+		"welcome email": strconv.FormatBool(w.cfg.Welcome),
+		"cutover":       cutover,
+		"owner":         w.cfg.Owner,
+		"asking Stripe": strconv.FormatBool(w.cfg.Stripe != nil),
+		"routes":        fingerprint(routes),
+		"handlers":      fingerprint(registered.Patterns),
+		"tasks":         fingerprint(registered.Tasks),
+		"databases":     strconv.Itoa(len(w.mux.mirrors)),
+	}
+}
+
+// fingerprint is the size of a set, and a digest that tells it from other sets.
+func fingerprint(members []string) string {
+	if len(members) == 0 {
+		return "none"
+	}
+	members = slices.Compact(slices.Sorted(slices.Values(members)))
+	sum := sha256.Sum256([]byte(strings.Join(members, "\n")))
+	return fmt.Sprintf("%d (digest %x)", len(members), sum[:3])
+}
