@@ -50,11 +50,12 @@ func Register(checks map[string]Check) func(*worker.Mux) {
 		for _, pattern := range []string{event.Stripe + ":" + eventType, event.Task + ":" + eventType + ".*"} {
 			m.Handle(pattern, func(context.Context, event.Event, *worker.Tx) error { return nil })
 		}
+		canMail := m.Mail().From != ""
 		m.Use(func(next worker.Handler) worker.Handler {
 			return func(ctx context.Context, e event.Event, tx *worker.Tx) error {
 				switch {
 				case e.Source == event.Stripe && e.Type == eventType:
-					return answer(e, tx)
+					return answer(e, tx, canMail)
 				case e.Source == event.Task && strings.HasPrefix(e.Type, eventType+"."):
 					return nil
 				default:
@@ -65,13 +66,13 @@ func Register(checks map[string]Check) func(*worker.Mux) {
 	}
 }
 
-func answer(e event.Event, tx *worker.Tx) error {
+func answer(e event.Event, tx *worker.Tx, canMail bool) error {
 	var r request
 	if err := e.Decode(&r); err != nil {
 		return worker.Permanent(err)
 	}
 	tx.Start(eventType, nil)
-	if r.MailTo != "" {
+	if r.MailTo != "" && canMail {
 		tx.Email(worker.Email{To: r.MailTo, Subject: "hookonce can send mail", Text: "This is the test email of `hookonce doctor --probe`.\n"})
 	}
 	return nil
