@@ -39,13 +39,18 @@ type books struct{ amounts, balances map[string]int64 }
 
 func newBooks() books { return books{map[string]int64{}, map[string]int64{}} }
 
+func booksOf(payments []payment) books {
+	b := newBooks()
+	for _, p := range payments {
+		b.amounts[p.id] = paymentAmount
+		b.balances[p.customer] += p.credits
+	}
+	return b
+}
+
 // audit counts the records and balances that are missing, wrong, or not called for by the payments.
 func (b books) audit(payments []payment, found figures) {
-	want := newBooks()
-	for _, p := range payments {
-		want.amounts[p.id] = paymentAmount
-		want.balances[p.customer] += p.credits
-	}
+	want := booksOf(payments)
 	found[wrongRecords] += differences(want.amounts, b.amounts)
 	found[wrongBalances] += differences(want.balances, b.balances)
 	if found[wrongBalances] == 0 {

@@ -45,8 +45,8 @@ var (
 // ordeal is a setup that chaos runs.
 type ordeal struct {
 	name, about string
-	// percent is its share of the payments.
-	percent int
+	// percent is its share of the payments. Those of Stripe's ordeals add up to 100.
+	percent float64
 	setup
 	// rows are what its sinks must find.
 	rows []row
@@ -63,7 +63,29 @@ var (
 
 var ordeals = []ordeal{
 	{name: "peer", about: "a record, an order and an email, beside the peer", percent: 2, setup: wholeJob, rows: jobRows, withPeer: true},
-	{name: "smtp", about: "a record, an order and an email by SMTP", percent: 98, setup: wholeJob, rows: jobRows},
+	{name: "smtp", about: "a record, an order and an email by SMTP", percent: 61.5, setup: wholeJob, rows: jobRows},
+	{
+		name: "resend", about: "the same through Resend, which loses replies too", percent: 18, setup: setup{sinks: sinks(recordSink, shopSink, resendSink)},
+		rows: slices.Concat(bookRows, orderRows, []row{{emailsDoubled, none}, {emailsLost, none}, {emailsUncertain, none}}),
+	},
+	{
+		name: "database", about: "into a PostgreSQL that is killed too", percent: 12, setup: withDatabase,
+		rows: slices.Concat([]row{{databaseKills, atLeast(1)}, {spendsMade, nil}, {wrongRows, none}, {wrongLedger, none}, {wrongTriggers, none}}, bookRows),
+	},
+	{
+		name: "tasks", about: "the tasks and timers of `examples/orders`", percent: 6, setup: orderFlow,
+		rows: slices.Concat([]row{{stepsWrong, none}, {callsWrong, none}}, bookRows),
+	},
+	// This one is small, because a worker asks Stripe at most ten times a second.
+	{
+		name: "stripe", about: "snapshots, thin events and EventBridge, alone and mixed", percent: 0.5, rows: jobRows,
+		setup: setup{doors: doors(stripeDoor, thinDoor, eventBridgeDoor), repeatElsewhere: true, sinks: wholeJob.sinks},
+	},
+	{
+		name: "sources", about: "SNS, the inbox, standard and FIFO queues, and each provider, routed to the shop", percent: 6, rows: orderRows,
+		setup: setup{sinks: sinks(claimSink, shopSink), doors: doors(snsDoor, inboxDoor, queueDoor("plain", false), queueDoor("ordered", true),
+			providerDoor("standard"), providerDoor("github"), providerDoor("shopify"))},
+	},
 }
 
 func chaosScenarios() (all []scenario) {
@@ -104,7 +126,7 @@ func (h *harness) endureRounds(ctx context.Context, o ordeal, atOnce int, newSta
 	sum, began := figures{}, time.Now()
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(atOnce)
-	for left, seed := max(h.payments*o.percent/100, 100), h.seed; left > 0 && ctx.Err() == nil; left, seed = left-roundSize, seed+1 {
+	for left, seed := max(int(float64(h.payments)*o.percent/100), 100), h.seed; left > 0 && ctx.Err() == nil; left, seed = left-roundSize, seed+1 {
 		group.Go(func() error {
 			measured, err := h.endure(ctx, newStack(), o.setup, min(left, roundSize), seed)
 			if err != nil {
@@ -139,7 +161,7 @@ func (h *harness) endure(ctx context.Context, s stack, plan setup, n int, seed u
 	}
 	injector := &faults{random: seeded(seed)}
 	t.cloud.faults.Store(injector)
-	payments := buyers{random: seeded(seed), perCustomer: chaosPerCustomer, credits: digitCredits}.payments(n)
+	payments := buyers{random: seeded(seed), perCustomer: chaosPerCustomer, credits: digitCredits, extra: plan.metadata}.payments(n)
 	deliveries := t.deliveries(seeded(seed), payments, 3*n)
 	measured := figures{paymentsSent: float64(n), roundsRun: 1, crashes: 0}
 	began, m := time.Now(), &monkey{trial: t, random: seeded(seed), counts: measured}
@@ -153,7 +175,7 @@ func (h *harness) endure(ctx context.Context, s stack, plan setup, n int, seed u
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	if err := await(ctx, s.String()+" has no message and no effect left", chaosLease/4, func() (bool, error) { return m.settled(ctx) }); err != nil {
+	if err := await(ctx, s.String()+" has no message and no effect left", chaosLease/8, func() (bool, error) { return m.settled(ctx) }); err != nil {
 		return nil, err
 	}
 	t.stopProcesses()

@@ -47,6 +47,8 @@ type emulator struct {
 	frozen          atomic.Bool
 	answers         sync.Map
 	repeatedQueries atomic.Int64
+	// unscanned holds the items that a scan has yet to return, by the key at which it goes on.
+	unscanned sync.Map
 }
 
 func (e *emulator) answer(ctx context.Context, c call) reply {
@@ -64,6 +66,8 @@ func (e *emulator) answer(ctx context.Context, c call) reply {
 		return askKumo(ctx, c)
 	case "Query":
 		return e.query(ctx, c)
+	case "Scan":
+		return e.scan(ctx, c)
 	default:
 		return askKumo(ctx, c)
 	}
@@ -81,6 +85,35 @@ func (e *emulator) query(ctx context.Context, c call) reply {
 		e.repeatedQueries.Add(1)
 	}
 	return r
+}
+
+// scan reads the table once and hands it out in pages, as kumo would sort the whole table for each page.
+func (e *emulator) scan(ctx context.Context, c call) reply {
+	request := gjson.ParseBytes(c.Body)
+	limit := int(request.Get("Limit").Int())
+	if limit == 0 {
+		return askKumo(ctx, c)
+	}
+	rest, resumed := e.unscanned.Load(request.Get("ExclusiveStartKey.pk.S").Str)
+	if !resumed {
+		c.Body = withField(c.Body, "Limit", "null")
+		r := askKumo(ctx, c)
+		if !r.OK() {
+			return r
+		}
+		rest = gjson.GetBytes(r.Body, "Items").Array()
+	}
+	items, last := rest.([]gjson.Result), ""
+	if len(items) > limit {
+		key := items[limit-1].Get("pk")
+		e.unscanned.Store(key.Get("S").Str, items[limit:])
+		items, last = items[:limit], `,"LastEvaluatedKey":{"pk":`+key.Raw+"}"
+	}
+	page := make([]string, len(items))
+	for i, it := range items {
+		page[i] = it.Raw
+	}
+	return reply{Status: http.StatusOK, Body: fmt.Appendf(nil, `{"Items":[%s]%s}`, strings.Join(page, ","), last)}
 }
 
 func askKumo(ctx context.Context, c call) reply {

@@ -6,11 +6,13 @@ import (
 	"log"
 	"net"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/emersion/go-smtp"
 
 	"github.com/hookonce/hookonce/internal/table"
+	"github.com/hookonce/hookonce/internal/testkit/resendtest"
 )
 
 const mailLatency = 40 * time.Millisecond
@@ -37,6 +39,18 @@ func smtpSink(ctx context.Context, t *trial) (sink, error) {
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
 	t.set("PEER_SMTP_PORT", port)
 	return mailSink(t, "smtp://"+listener.Addr().String(), emails), nil
+}
+
+// resendSink is a stand-in for Resend that loses the reply to one new email in twenty.
+func resendSink(_ context.Context, t *trial) (sink, error) {
+	var emails tally
+	var taken atomic.Int64
+	t.set("RESEND_BASE_URL", t.serve(&resendtest.API{Deliver: func(email resendtest.Email) (reply bool) {
+		emails.add(email.To)
+		time.Sleep(mailLatency)
+		return taken.Add(1)%20 != 0
+	}}))
+	return mailSink(t, "resend://"+resendtest.Key, &emails), nil
 }
 
 // mailSink judges by the emails that arrived. The table only says which of them are uncertain.

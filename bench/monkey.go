@@ -13,8 +13,9 @@ import (
 // monkey kills and pauses a trial's processes, and restarts those that have ended.
 type monkey struct {
 	*trial
-	random *rand.Rand
-	counts figures
+	random     *rand.Rand
+	counts     figures
+	quietLooks int
 }
 
 // run does the same to each stack, however long that takes. In each cycle one process is paused, and
@@ -35,6 +36,13 @@ func (m *monkey) run(ctx context.Context, cycles int) error {
 			}
 			if err := m.killOther(ctx, spared); err != nil {
 				return err
+			}
+			for _, s := range m.sinks {
+				if s.disturb != nil && kill%2 == 0 {
+					if err := s.disturb(ctx, m.counts); err != nil {
+						return err
+					}
+				}
 			}
 		}
 	}
@@ -76,12 +84,16 @@ func (m *monkey) restart(i int) error {
 	return err
 }
 
-// settled reports whether the stack owes nothing more. The queues come first, as only a message can add an effect.
+// settled reports whether the stack owes nothing more. Messages and effects each lead to the other, so the work can be
+// between two looks; it takes several quiet looks in a row.
 func (m *monkey) settled(ctx context.Context) (bool, error) {
 	waiting, hidden, err := m.depth(ctx)
 	pending := 0
 	if err == nil && waiting+hidden == 0 {
 		pending, err = m.stack.pending(ctx)
 	}
-	return waiting+hidden+pending == 0, errors.Join(err, m.reviveCrashed())
+	if m.quietLooks++; waiting+hidden+pending > 0 {
+		m.quietLooks = 0
+	}
+	return m.quietLooks == 3, errors.Join(err, m.reviveCrashed())
 }

@@ -36,6 +36,8 @@ type buyers struct {
 	credits func(n int) int64
 	// size pads each event with line items to about so many bytes.
 	size int
+	// extra, if set, is further metadata in JSON.
+	extra string
 }
 
 func seeded(seed uint64) *rand.Rand { return rand.New(rand.NewPCG(seed, 0)) } //nolint:gosec // runs must be repeatable
@@ -79,6 +81,9 @@ func (s buyers) payments(n int) []payment {
 		if s.credits != nil {
 			p.credits = s.credits(nth)
 			metadata = fmt.Sprintf(`"credits": "%d"`, p.credits)
+		}
+		if s.extra != "" {
+			metadata += ", " + s.extra
 		}
 		p.body = fmt.Appendf(nil, eventFormat(), s.id("evt_"), p.id, customer, s.id("ch_"), s.id("pm_"), s.id(""), p.email, metadata, s.lineItems())
 		payments[i] = p

@@ -40,6 +40,10 @@ func atMostTimes(n float64) *target {
 	return &target{fmt.Sprintf("at most %g×", n), true, func(first, last float64) bool { return last <= first*n }}
 }
 
+func atLeastTimes(n float64) *target {
+	return &target{fmt.Sprintf("at least %g×", n), true, func(first, last float64) bool { return last >= first*n }}
+}
+
 func atMost(n float64) *target {
 	return &target{fmt.Sprintf("at most %g", n), false, func(_, last float64) bool { return last <= n }}
 }

@@ -17,9 +17,11 @@ import (
 	"github.com/hookonce/hookonce/internal/stripesig"
 )
 
+//nolint:gosec // the secrets guard only this harness's processes
 const (
-	senders      = 64
-	stripeSecret = "whsec_bench" //nolint:gosec // guards only this harness's processes
+	senders       = 64
+	stripeSecret  = "whsec_bench"
+	signingSecret = "whsec_YmVuY2hiZW5jaGJlbmNoYmVuY2hiZW5jaGJlbmNo"
 )
 
 var transport = &http.Transport{MaxIdleConnsPerHost: 2 * senders, DisableCompression: true}
@@ -77,7 +79,7 @@ func (t *trial) deliveries(random *rand.Rand, payments []payment, total int) []d
 	all := make([]delivery, total)
 	for i := range all {
 		nth, repeat := i%len(payments), i/len(payments)
-		if repeat == 0 || t.repeatElsewhere {
+		if repeat == 0 || t.repeatElsewhere && nth%2 == 1 {
 			all[i] = t.doors[(nth+repeat)%len(t.doors)](payments[nth])
 		} else {
 			all[i] = all[nth]
@@ -88,10 +90,10 @@ func (t *trial) deliveries(random *rand.Rand, payments []payment, total int) []d
 }
 
 // flood delivers as fast as the stack acks.
-func flood(ctx context.Context, deliveries []delivery) error {
+func flood(ctx context.Context, deliveries []delivery, atOnce int) error {
 	group, ctx := errgroup.WithContext(ctx)
 	var next atomic.Int64
-	for range senders {
+	for range atOnce {
 		group.Go(func() error {
 			for i := next.Add(1); i <= int64(len(deliveries)); i = next.Add(1) {
 				if err := deliveries[i-1](ctx); err != nil {

@@ -1,12 +1,10 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"encoding/base64"
 	"io"
 	"net/http"
-	"strings"
+	"slices"
 	"time"
 )
 
@@ -16,11 +14,11 @@ type sink struct {
 	arrived func() (int, time.Time)
 	// audit adds what is doubled, missing or wrong to found.
 	audit func(ctx context.Context, payments []payment, found figures) error
+	// disturb, if set, crashes and restarts the sink in chaos, and adds what it did to counts.
+	disturb func(ctx context.Context, counts figures) error
 }
 
-func sinks(openers ...func(context.Context, *trial) (sink, error)) []func(context.Context, *trial) (sink, error) {
-	return openers
-}
+func sinks(openers ...opener[sink]) []opener[sink] { return openers }
 
 var (
 	booking    = setup{sinks: sinks(recordSink)}
@@ -69,10 +67,13 @@ func (g *guardedAPI) take(r *http.Request) (payment string) {
 func shopSink(_ context.Context, t *trial) (sink, error) {
 	var shop guardedAPI
 	url := t.serve(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { shop.take(r) })) + "/orders"
-	for pattern := range strings.FieldsSeq(cmp.Or(strings.Join(t.patterns, " "), "billing:payment.paid")) {
+	if len(t.patterns) == 0 {
+		t.patterns = []string{"billing:payment.paid"}
+	}
+	for _, pattern := range slices.Compact(t.patterns) {
 		t.set("HOOKONCE_ROUTES", pattern+"="+url)
 	}
-	t.set("HOOKONCE_SIGNING_SECRET", "whsec_"+base64.StdEncoding.EncodeToString(make([]byte, 32)))
+	t.set("HOOKONCE_SIGNING_SECRET", signingSecret)
 	t.set("PEER_ORDER_URL", url)
 	return sink{arrived: shop.acts.distinct, audit: func(_ context.Context, payments []payment, found figures) error {
 		found.countIf(ordersMissing, payments, func(p payment) bool { return shop.acts.count(p.id) == 0 })

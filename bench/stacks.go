@@ -125,7 +125,9 @@ func (s *hookonce) command(args ...string) *exec.Cmd {
 func (s *hookonce) serve(address string) *exec.Cmd { return s.command("serve", "--listen", address) }
 
 func (s *hookonce) pending(ctx context.Context) (int, error) {
-	return s.table.CountEffects(ctx, table.Pending)
+	timers, timersErr := s.table.CountEffects(ctx, table.Scheduled)
+	due, err := s.table.CountEffects(ctx, table.Pending)
+	return timers + due, errors.Join(timersErr, err)
 }
 
 func (s *hookonce) books(ctx context.Context) (books, error) {

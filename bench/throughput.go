@@ -59,17 +59,26 @@ func (h *harness) credits(ctx context.Context) error {
 func (h *harness) waysIn(ctx context.Context) error {
 	w := workload{events: h.events, warmUp: h.events / 4}
 	var sides []side
-	through := func(name string, open func(context.Context, *trial) (door, error), into func(context.Context, *trial) (sink, error)) {
+	through := func(name string, open opener[door], into opener[sink]) {
 		w.setup = setup{doors: doors(open), sinks: sinks(into)}
 		sides = append(sides, h.ours(ctx, name, w))
 	}
 	through("Stripe's webhook", stripeDoor, recordSink)
+	through("EventBridge", eventBridgeDoor, recordSink)
 	through("SNS", snsDoor, claimSink)
 	through("The inbox", inboxDoor, claimSink)
+	through("Your queue", queueDoor("plain", false), claimSink)
+	through("Your FIFO queue", queueDoor("ordered", true), claimSink)
+	through("Standard Webhooks", providerDoor("standard"), claimSink)
+	through("GitHub", providerDoor("github"), claimSink)
+	through("Shopify", providerDoor("shopify"), claimSink)
+	method := fmt.Sprintf("%s Stripe's are booked. Elsewhere the event is the text of a message, which is claimed and stored. Sends straight to "+
+		"a queue are not counted. Thin events wait for the limit on calls to Stripe, so there are only %d.", w, h.events/40)
+	w.events, w.warmUp = h.events/40, h.events/200
+	through("Thin events", thinDoor, recordSink)
 	columns, err := h.compare(sides...)
 	if err == nil {
-		h.table("Each way in", w.String()+" Stripe's are booked. Elsewhere the event is the text of a message, which is claimed and stored. "+
-			"Sends straight to a queue are not counted.", columns, append(throughputRows, row{dollars, nil}))
+		h.table("Each way in", method, columns, append(throughputRows, row{dollars, nil}))
 	}
 	return err
 }

@@ -18,13 +18,16 @@ import (
 // setup is the ways into a stack, and the places that each payment must reach.
 type setup struct {
 	// doors is Stripe's webhook alone if it is empty.
-	doors []func(context.Context, *trial) (door, error)
-	sinks []func(context.Context, *trial) (sink, error)
-	// repeatElsewhere sends each repeat of an event through the next door.
+	doors []opener[door]
+	sinks []opener[sink]
+	// repeatElsewhere sends the repeats of every other event through the next doors.
 	repeatElsewhere bool
-	// program, if set, runs instead of the hookonce binary.
-	program string
+	// program, if set, names a binary beside hookonce's that runs instead, and metadata is what it needs in a payment.
+	program, metadata string
 }
+
+// opener starts a door or a sink, and gives the trial the settings for it.
+type opener[T any] func(context.Context, *trial) (T, error)
 
 // trial is one stack on fresh tables and queues, with the doors and sinks of a setup.
 type trial struct {
@@ -62,7 +65,7 @@ func (h *harness) newTrial(ctx context.Context, s stack, plan setup) (t *trial, 
 		settings: map[string]string{"STRIPE_WEBHOOK_SECRET": stripeSecret},
 	}
 	if ours, ok := s.(*hookonce); ok && plan.program != "" {
-		ours.binary = plan.program
+		ours.binary = filepath.Join(filepath.Dir(ours.binary), plan.program)
 	}
 	if len(plan.doors) == 0 {
 		plan.doors = doors(stripeDoor)
@@ -79,7 +82,7 @@ func (h *harness) newTrial(ctx context.Context, s stack, plan setup) (t *trial, 
 	return t, nil
 }
 
-func openAll[T any](ctx context.Context, t *trial, openers []func(context.Context, *trial) (T, error)) (opened []T, err error) {
+func openAll[T any](ctx context.Context, t *trial, openers []opener[T]) (opened []T, err error) {
 	for _, open := range openers {
 		one, err := open(ctx, t)
 		if err != nil {

@@ -67,7 +67,7 @@ func (h *harness) measureOn(ctx context.Context, s stack, w workload) (figures, 
 	if err := t.start(ctx, max(w.processes, 1)-len(t.processes)); err != nil {
 		return nil, err
 	}
-	w.random = seeded(h.seed)
+	w.random, w.extra = seeded(h.seed), w.metadata
 	p := &progress{workload: w, trial: t}
 	if _, err := p.flood(ctx, p.next(w.warmUp, w.warmUp/5)); err != nil {
 		return nil, err
@@ -119,7 +119,7 @@ func (p *progress) next(n, repeats int) []delivery {
 // flood returns the time until every delivery was acked and every payment had reached every sink.
 func (p *progress) flood(ctx context.Context, deliveries []delivery) (time.Duration, error) {
 	began := time.Now()
-	if err := flood(ctx, deliveries); err != nil {
+	if err := flood(ctx, deliveries, senders); err != nil {
 		return 0, err
 	}
 	acked := time.Since(began)
