@@ -10,14 +10,14 @@ import (
 
 var (
 	// personalFields describe a person or their means of payment, and are emptied whatever they hold.
-	personalFields = strings.Fields(`address billing_details business_name collected_information company custom_fields
+	personalFields = strings.Fields(`address billing_details business_name client_reference_id collected_information company custom_fields
 		customer_address customer_details customer_name customer_phone customer_shipping customer_tax_ids description dob
 		evidence individual individual_name last_payment_error last_setup_error name next_action owner
 		payment_method_details phone shipping shipping_details source sources tax_ids
 		account_holder_name address_city address_line1 address_line2 address_state address_zip card comment exp_month exp_year
 		footer memo value`)
 	// referenceFields hold IDs that a seller may have chosen, and so may have any form.
-	referenceFields = strings.Fields("id customer price product plan lookup_key number client_reference_id")
+	referenceFields = strings.Fields("id customer price product plan lookup_key number")
 	// bookedMetadata are the metadata keys that decide credits and seats.
 	bookedMetadata = strings.Fields("credits credits_for credits_expire seats")
 
@@ -39,6 +39,8 @@ func Redact(body []byte, ownerKey string) []byte {
 
 func appendRedacted(out []byte, key string, value gjson.Result, ownerKey string) []byte {
 	switch {
+	case key == "client_reference_id" && key == ownerKey:
+		return append(out, value.Raw...)
 	case slices.Contains(personalFields, key):
 		return append(out, "null"...)
 	case key == "metadata" && value.IsObject():

@@ -49,6 +49,9 @@ func NewMailbox(ctx context.Context, arrived func(Email)) (*Mailbox, error) {
 // Emails returns what has arrived, oldest first.
 func (m *Mailbox) Emails() []Email { return m.emails.all() }
 
+// Add puts in emails that arrived earlier, without telling of them.
+func (m *Mailbox) Add(emails ...Email) { m.emails.remember(emails...) }
+
 // Close stops the server.
 func (m *Mailbox) Close() { _ = m.server.Close() }
 
@@ -95,12 +98,17 @@ type history[T any] struct {
 }
 
 func (h *history[T]) add(item T) {
-	h.mu.Lock()
-	h.items = append(h.items[max(len(h.items)-kept+1, 0):], item)
-	h.mu.Unlock()
+	h.remember(item)
 	if h.arrived != nil {
 		h.arrived(item)
 	}
+}
+
+func (h *history[T]) remember(items ...T) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.items = append(h.items, items...)
+	h.items = h.items[max(len(h.items)-kept, 0):]
 }
 
 func (h *history[T]) all() []T {
