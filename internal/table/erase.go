@@ -3,6 +3,9 @@ package table
 import (
 	"context"
 	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 )
 
 const forgottenPrefix = "forgotten#"
@@ -48,4 +51,32 @@ func (t *Table) ClaimAndForgotten(ctx context.Context, key string, ids ...string
 		}
 	}
 	return claim, marked, nil
+}
+
+// DeletePayload removes an event's payload before it would expire.
+func (t *Table) DeletePayload(key string) Write { return t.deleteIf(payloadPrefix+key, condition{}) }
+
+// DeleteEffect removes a closed effect before it would expire, unless it has changed since it was read.
+func (t *Table) DeleteEffect(e Effect) Write {
+	return t.deleteIf(effectPrefix+e.ID, equals("token", str(e.Token)))
+}
+
+func (t *Table) deleteIf(pk string, c condition) Write {
+	return Write{Delete: &types.Delete{
+		TableName:                 t.name,
+		Key:                       item{"pk": str(pk)},
+		ConditionExpression:       c.expression,
+		ExpressionAttributeNames:  c.names,
+		ExpressionAttributeValues: c.values,
+	}}
+}
+
+// RemoveName takes the address or the owner from a link, which still stands under its customer or object.
+func (t *Table) RemoveName(link Entry) Write {
+	return Write{Update: &types.Update{
+		TableName:           t.name,
+		Key:                 item{"pk": str(link.pk)},
+		UpdateExpression:    aws.String("REMOVE tk, ts"),
+		ConditionExpression: aws.String("attribute_exists(pk)"),
+	}}
 }

@@ -1,0 +1,107 @@
+package customers
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/hookonce/hookonce/cmd/internal/ops"
+	"github.com/hookonce/hookonce/internal/table"
+	"github.com/hookonce/hookonce/worker/billing"
+)
+
+// maxWho is more than the longest address, ID or value of Stripe's metadata.
+const maxWho = 1000
+
+// find reads what belongs to the person whom who names. An ID of Stripe's names its customer, or for a guest
+// everyone with that purchase's address. An address or an owner names everyone who has it.
+//
+// Someone who bought credits for an owner counts as that owner. With ownOnly, they do not if they have another owner.
+func (d *Directory) find(ctx context.Context, who string, ownOnly bool) (*holdings, error) {
+	s := d.newSearch(ctx)
+	who = strings.TrimPrefix(strings.TrimSpace(who), table.Mailto)
+	if who == "" || len(who) > maxWho || !utf8.ValidString(who) {
+		return &s.holdings, nil
+	}
+	err := s.run(func() { s.followID(who, billing.Kinds()...) })
+	switch {
+	case err != nil:
+	case s.customers[who]:
+	case s.objects[who] && len(s.customers) == 0:
+		err = s.run(func() {
+			for address := range maps.Clone(s.addresses) {
+				s.followAddress(address)
+			}
+		})
+	case !s.objects[who]:
+		err = s.run(func() {
+			s.followOwner(who, ownOnly)
+			if strings.Contains(who, "@") {
+				s.followAddress(strings.ToLower(who))
+			}
+		})
+	}
+	return &s.holdings, err
+}
+
+// run calls start, and waits for all that follows from it.
+func (s *search) run(start func()) error {
+	s.mu.Lock()
+	start()
+	s.mu.Unlock()
+	return s.calls.Wait()
+}
+
+func (s *search) followAddress(address string) {
+	visit(s, "address "+address, func() ([]table.Entry, error) { return s.table.EntriesNamed(s.ctx, table.AddressName(address)) },
+		func(entries []table.Entry) {
+			s.addresses[address] = true
+			s.followEntries(entries)
+		})
+	s.visitEmails("to", address, func(e table.Effect) { s.effects[e.ID] = e })
+}
+
+func (s *search) followOwner(owner string, ownOnly bool) {
+	visit(s, "owner "+owner, func() ([]table.Entry, error) { return s.table.EntriesNamed(s.ctx, table.OwnerName(owner)) },
+		func(entries []table.Entry) {
+			for _, entry := range entries {
+				visit(s, fmt.Sprint("owned ", entry), func() (bool, error) { return s.isOwners(entry, owner, ownOnly) }, func(owned bool) {
+					if owned {
+						s.followEntries([]table.Entry{entry})
+					}
+				})
+			}
+		})
+}
+
+// isOwners checks an entry against its record, whose owner may have changed since the entry was made.
+func (s *search) isOwners(entry table.Entry, owner string, ownOnly bool) (bool, error) {
+	if entry.Event != "" {
+		return true, nil
+	}
+	r, err := s.table.Record(s.ctx, entry.Kind, entry.ID)
+	if err != nil || strings.TrimSpace(r.Owner()) != owner {
+		return false, err
+	}
+	id := gjson.GetBytes(r.Data, "customer").Str
+	if !ownOnly || id == "" {
+		return true, nil
+	}
+	payer, err := s.table.Record(s.ctx, billing.KindCustomer, id)
+	return payer.Owner() == "" || payer.Owner() == owner, err
+}
+
+func isBillings(kind string) bool { return slices.Contains(billing.Kinds(), kind) }
+
+func notFound(who string, unmigrated bool) error {
+	hint := "give an email address, an owner, or the ID of a customer, payment, Checkout Session, invoice or subscription"
+	if unmigrated {
+		hint = "what 0.1 stored is found only after `hookonce migrate`"
+	}
+	return fmt.Errorf("customer %.100q %w; %s", who, ops.ErrNotFound, hint)
+}

@@ -1,0 +1,145 @@
+package customers
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/tidwall/gjson"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/hookonce/hookonce/event"
+	"github.com/hookonce/hookonce/internal/commit"
+	"github.com/hookonce/hookonce/internal/personal"
+	"github.com/hookonce/hookonce/internal/table"
+	"github.com/hookonce/hookonce/worker/billing"
+)
+
+// Migration makes what 0.1 stored findable. It is safe beside running workers.
+type Migration struct {
+	// OwnerKey is the value of HOOKONCE_OWNER.
+	OwnerKey string
+	// Scrub is called with each effect that 0.1 stored.
+	Scrub func(context.Context, table.Effect) error
+	// Again begins anew, whatever was done before.
+	Again bool
+	// Progress is called after each page with the number of items read so far.
+	Progress func(items int)
+}
+
+// Migrate goes on where the last run stopped, and returns the number of items that all runs have read.
+func (d *Directory) Migrate(ctx context.Context, m Migration) (items int, err error) {
+	var state table.Migration
+	if !m.Again {
+		state, err = d.table.Migration(ctx)
+	}
+	for err == nil && !state.Done {
+		var page table.Page
+		if page, err = d.table.Scan(ctx, state.Next); err != nil {
+			break
+		}
+		if err = d.migratePage(ctx, m, page); err != nil {
+			break
+		}
+		state = table.Migration{Next: page.Next, Items: state.Items + page.Items, Done: page.Next == ""}
+		if err = d.write(ctx, d.table.PutMigration(state)); err == nil {
+			m.Progress(state.Items)
+		}
+	}
+	return state.Items, err
+}
+
+func (d *Directory) migratePage(ctx context.Context, m Migration, page table.Page) error {
+	var calls errgroup.Group
+	calls.SetLimit(writers)
+	for _, e := range page.Payloads {
+		calls.Go(func() error { return d.indexClaim(ctx, e.Key(), personal.Of(e, m.OwnerKey)) })
+	}
+	for _, r := range page.Records {
+		calls.Go(func() error { return d.linkRecord(ctx, r) })
+	}
+	for _, e := range page.Format1Effects {
+		calls.Go(func() error { return errors.Join(d.indexByEffect(ctx, e), m.Scrub(ctx, e)) })
+	}
+	return calls.Wait()
+}
+
+// indexClaim gives a claim the entries that a worker gives it today, unless it has them.
+func (d *Directory) indexClaim(ctx context.Context, key string, subject personal.Subject) error {
+	if subject.Object == "" {
+		return nil
+	}
+	return retryRaces(ctx, func() error {
+		claim, err := d.table.Claim(ctx, key)
+		if err != nil || claim == nil || claim.About.Object != "" {
+			return err
+		}
+		var links []table.About
+		claim.About, links = commit.Entries(subject, *claim)
+		writes := []table.Write{d.table.PutClaim(*claim, claim.Attempt)}
+		for n, about := range links {
+			writes = append(writes, d.table.LinkEvent(key, n, about))
+		}
+		return d.table.Commit(ctx, writes)
+	})
+}
+
+// indexByEffect is for an effect that has outlived its event's payload, whose body alone says whom it concerns.
+func (d *Directory) indexByEffect(ctx context.Context, e table.Effect) error {
+	if _, err := d.table.Event(ctx, e.Event); !errors.Is(err, table.ErrNoPayload) || e.Body == nil {
+		return err
+	}
+	body, err := d.table.Body(ctx, e)
+	if err != nil {
+		return err
+	}
+	if strings.HasPrefix(e.Type, "billing:") {
+		data := gjson.GetManyBytes(body, "data.purchase", "data.id", "data.customer")
+		return d.indexClaim(ctx, e.Event, personal.Subject{Object: cmp.Or(data[0].Str, data[1].Str), Customer: data[2].Str})
+	}
+	source, _, _ := strings.Cut(e.Type, ":")
+	return d.indexClaim(ctx, e.Event, personal.Of(event.Event{Source: source, Body: body}, ""))
+}
+
+// linkRecord makes one of billing's records findable without its claims, whose payloads may have expired.
+func (d *Directory) linkRecord(ctx context.Context, r table.Record) error {
+	if r.Version == 0 || !isBillings(r.Kind) || r.Kind == billing.KindCredits {
+		return nil
+	}
+	fields := gjson.GetManyBytes(r.Data, "customer", "email")
+	about := table.About{Object: r.ID, Customer: fields[0].Str, Name: table.AddressName(fields[1].Str)}
+	if r.Kind == billing.KindCustomer {
+		about.Customer = r.ID
+	}
+	writes := []table.Write{d.table.LinkRecord(r, 0, about)}
+	if about.Name = table.OwnerName(r.Owner()); about.Name != "" {
+		writes = append(writes, d.table.LinkRecord(r, 1, about))
+	}
+	return d.write(ctx, writes...)
+}
+
+// need says whether a table needs the migration.
+type need int
+
+const (
+	notNeeded need = iota
+	needed
+	// unknown is for a table that is too large to tell from one page, and that was never migrated.
+	unknown
+)
+
+func (d *Directory) migrationNeeded(ctx context.Context) (need, error) {
+	state, err := d.table.Migration(ctx)
+	if err != nil || state.Done {
+		return notNeeded, err
+	}
+	switch page, err := d.table.Scan(ctx, ""); {
+	case err != nil || page.Format1 > 0 || state.Items > 0:
+		return needed, err
+	case page.Next != "":
+		return unknown, nil
+	default:
+		return notNeeded, nil
+	}
+}

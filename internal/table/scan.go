@@ -1,0 +1,95 @@
+package table
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+
+	"github.com/hookonce/hookonce/event"
+)
+
+// Page is a part of the table, in no order.
+type Page struct {
+	// Items counts the page's items of every kind, and Format1 those that 0.1 wrote.
+	Items, Format1 int
+
+	Payloads       []event.Event
+	Records        []Record
+	Format1Effects []Effect
+	// Next is where the following page begins. It is empty after the last.
+	Next string
+}
+
+// pageItems bounds the work that is lost when a scan is interrupted.
+const pageItems = 500
+
+// Scan reads the page that begins at from, which is empty for the first.
+func (t *Table) Scan(ctx context.Context, from string) (Page, error) {
+	in := &dynamodb.ScanInput{TableName: t.name, ConsistentRead: aws.Bool(true), Limit: aws.Int32(pageItems)}
+	if from != "" {
+		in.ExclusiveStartKey = item{"pk": str(from)}
+	}
+	out, err := t.db.Scan(ctx, in)
+	if err != nil {
+		return Page{}, fmt.Errorf("scan table %s: %w", *t.name, err)
+	}
+	page := Page{Items: len(out.Items), Next: text(out.LastEvaluatedKey, "pk")}
+	for _, it := range out.Items {
+		if err := page.add(it); err != nil {
+			return Page{}, err
+		}
+	}
+	return page, nil
+}
+
+func (p *Page) add(it item) error {
+	if it["v"] == nil {
+		return nil // a handler's own item
+	}
+	if err := checkFormat(it); err != nil {
+		return err
+	}
+	format1 := number(it, "v") == 1
+	if format1 {
+		p.Format1++
+	}
+	switch pk := text(it, "pk"); {
+	case strings.HasPrefix(pk, payloadPrefix):
+		e, err := readPayload(it)
+		p.Payloads = append(p.Payloads, e)
+		return err
+	case strings.HasPrefix(pk, recordList("")):
+		p.Records = append(p.Records, readRecord(it))
+	case strings.HasPrefix(pk, effectPrefix) && format1:
+		p.Format1Effects = append(p.Format1Effects, readEffect(it))
+	}
+	return nil
+}
+
+// Migration is how far `hookonce migrate` has come.
+type Migration struct {
+	// Next is the page to go on with, and Items counts what came before it.
+	Next  string
+	Items int
+	Done  bool
+}
+
+const migrationKey = "stack#migration"
+
+// Migration returns the zero value if none was begun.
+func (t *Table) Migration(ctx context.Context) (Migration, error) {
+	it, err := t.get(ctx, migrationKey)
+	return Migration{Next: text(it, "next"), Items: int(number(it, "items")), Done: flag(it, "done")}, err
+}
+
+// PutMigration notes the progress of a migration.
+func (t *Table) PutMigration(m Migration) Write {
+	it := newItem(migrationKey)
+	it["items"] = num(int64(m.Items))
+	setText(it, "next", m.Next)
+	setFlag(it, "done", m.Done)
+	return t.putIf(it, condition{})
+}
