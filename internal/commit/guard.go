@@ -23,6 +23,8 @@ var (
 	// ErrUnavailable marks a failure that is not the event's fault. The event may or may not have
 	// been applied; apply it again later.
 	ErrUnavailable = errors.New("the table is unavailable")
+
+	errRestoring = errors.New("new events wait until `hookonce restore finish` has booked what the restored table lacks")
 )
 
 // maxAttempts bounds the commits of one Apply, after which the caller's own back-off takes over.
@@ -74,10 +76,11 @@ func (g *Guard) Apply(ctx context.Context, req Request, work func(*Tx) error) er
 	)
 	for {
 		// Only a claim that has been read makes a duplicate, never the way in which a commit failed.
-		claim, forgotten, err := g.table.ClaimAndForgotten(ctx, e.Key(), subject.Object, subject.Customer)
+		standing, err := g.table.Standing(ctx, e.Key(), subject.Object, subject.Customer)
 		if err != nil {
 			return unavailable(err)
 		}
+		claim := standing.Claim
 		if claim != nil {
 			if own := slices.IndexFunc(inDoubt, func(tx *Tx) bool { return tx.Claim.Attempt == claim.Attempt }); own >= 0 {
 				inDoubt[own].committed()
@@ -91,8 +94,15 @@ func (g *Guard) Apply(ctx context.Context, req Request, work func(*Tx) error) er
 			return unavailable(cause)
 		}
 
+		// What a restored table has lost is booked first and without effects, since those may have been sent.
+		if e.Time.Before(standing.Restore.Until) {
+			req.Event.Backfill = true
+		} else if standing.Restore.Unfinished {
+			return unavailable(errRestoring)
+		}
+
 		tx := newTx(ctx, g, req, claim)
-		tx.setSubject(subject, forgotten)
+		tx.setSubject(subject, standing.Forgotten)
 		err = tx.run(hot, work)
 		retry, again := errors.AsType[*retryError](err)
 		if !again {

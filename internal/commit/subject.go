@@ -8,8 +8,8 @@ import (
 	"github.com/hookonce/hookonce/internal/table"
 )
 
-// Event is the event that the attempt stores, and the one that its work must use. If it is about
-// someone who was forgotten, its personal data has been removed.
+// Event is the event that the attempt stores, and the one that its work must use. It has no personal
+// data if it is about someone who was forgotten, and it is backfill if a restored table had lost it.
 func (tx *Tx) Event() event.Event { return tx.request.Event }
 
 // setSubject makes the claim findable by whom the event is about, or redacts the event if they were forgotten.

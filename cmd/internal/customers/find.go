@@ -31,7 +31,7 @@ func (d *Directory) find(ctx context.Context, who string, ownOnly bool) (*holdin
 	err := s.run(func() { s.followID(who, billing.Kinds()...) })
 	switch {
 	case err != nil:
-	case s.customers[who]:
+	case s.customers[who], strings.HasPrefix(who, "cus_"):
 	case s.objects[who] && len(s.customers) == 0:
 		err = s.run(func() {
 			for address := range maps.Clone(s.addresses) {

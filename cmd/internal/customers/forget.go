@@ -14,6 +14,7 @@ import (
 	"github.com/hookonce/hookonce/internal/backoff"
 	"github.com/hookonce/hookonce/internal/table"
 	"github.com/hookonce/hookonce/worker/billing"
+	"github.com/hookonce/hookonce/worker/postgres"
 )
 
 // Erasure is the plan to forget one person.
@@ -25,8 +26,8 @@ type Erasure struct {
 	Obstacles []string
 	// OwnRecords name the records of a handler's own kinds that have the owner. Only that handler knows what they hold.
 	OwnRecords []string
-	// Database, if set, is given billing's records as they are after the erasure.
-	Database func(context.Context, []table.Record) error
+	// Database, if set, has its rows and facts erased too.
+	Database *postgres.DB
 	// Settle is how long to wait for events that are being applied, and for the indexes to list them.
 	Settle time.Duration
 
@@ -72,8 +73,14 @@ func (h *holdings) obstacles() (obstacles []string) {
 		}
 	}
 	for _, e := range h.effects {
-		if !e.Closed() {
+		_, outcomeClaimed := h.claims[e.OutcomeKey()]
+		switch {
+		case !e.Closed():
 			obstacles = append(obstacles, "effect "+e.ID+" is "+e.State)
+		case e.Held():
+			obstacles = append(obstacles, "effect "+e.ID+" is in a worker's hands")
+		case !outcomeClaimed && (e.IsTask() || e.IsTimer() && e.State == table.Sent):
+			obstacles = append(obstacles, "event "+e.OutcomeKey()+" is still queued")
 		}
 	}
 	slices.Sort(obstacles)
@@ -97,7 +104,7 @@ func (d *Directory) Forget(ctx context.Context, plan Erasure) error {
 	}
 	erased, err := d.eraseRecords(ctx, found)
 	if err == nil && plan.Database != nil {
-		err = plan.Database(ctx, erased)
+		err = plan.Database.Erase(ctx, erased, slices.Collect(maps.Keys(found.claims)))
 	}
 	if err != nil {
 		return err
@@ -157,7 +164,7 @@ func (d *Directory) findAgain(ctx context.Context, before *holdings) (*holdings,
 }
 
 // eraseRecords raises the version of each record that it changes, so that no older copy can replace it anywhere.
-func (d *Directory) eraseRecords(ctx context.Context, found *holdings) (erased []table.Record, err error) {
+func (d *Directory) eraseRecords(ctx context.Context, found *holdings) (erased []postgres.Record, err error) {
 	for key := range found.records {
 		if !isBillings(key.kind) || key.kind == billing.KindCredits {
 			continue
@@ -178,7 +185,7 @@ func (d *Directory) eraseRecords(ctx context.Context, found *holdings) (erased [
 		if err != nil {
 			return nil, fmt.Errorf("erase %s %s: %w", key.kind, key.id, err)
 		}
-		erased = append(erased, next)
+		erased = append(erased, postgres.Record{Kind: next.Kind, ID: next.ID, Version: next.Version, Data: next.Data})
 	}
 	return erased, nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/hookonce/hookonce/event"
 	"github.com/hookonce/hookonce/internal/commit"
+	"github.com/hookonce/hookonce/internal/delivery"
 	"github.com/hookonce/hookonce/internal/personal"
 	"github.com/hookonce/hookonce/internal/table"
 	"github.com/hookonce/hookonce/worker/billing"
@@ -20,8 +21,8 @@ import (
 type Migration struct {
 	// OwnerKey is the value of HOOKONCE_OWNER.
 	OwnerKey string
-	// Scrub is called with each effect that 0.1 stored.
-	Scrub func(context.Context, table.Effect) error
+	// Routes are the workers' routes. They take over the logins and queries that 0.1 stored in effects.
+	Routes delivery.Routes
 	// Again begins anew, whatever was done before.
 	Again bool
 	// Progress is called after each page with the number of items read so far.
@@ -60,7 +61,7 @@ func (d *Directory) migratePage(ctx context.Context, m Migration, page table.Pag
 		calls.Go(func() error { return d.linkRecord(ctx, r) })
 	}
 	for _, e := range page.Format1Effects {
-		calls.Go(func() error { return errors.Join(d.indexByEffect(ctx, e), m.Scrub(ctx, e)) })
+		calls.Go(func() error { return errors.Join(d.indexByEffect(ctx, e), d.scrub(ctx, m.Routes, e)) })
 	}
 	return calls.Wait()
 }
@@ -100,6 +101,19 @@ func (d *Directory) indexByEffect(ctx context.Context, e table.Effect) error {
 	}
 	source, _, _ := strings.Cut(e.Type, ":")
 	return d.indexClaim(ctx, e.Event, personal.Of(event.Event{Source: source, Body: body}, ""))
+}
+
+// scrub leaves an effect to the worker that holds it or has changed it, since workers scrub what they write.
+func (d *Directory) scrub(ctx context.Context, routes delivery.Routes, e table.Effect) error {
+	scrubbed, changed := routes.Scrub(e)
+	if !changed || e.Held() {
+		return nil
+	}
+	scrubbed.Token = table.NewToken()
+	if err := d.table.Swap(ctx, e.Token, scrubbed); !errors.Is(err, table.ErrChanged) {
+		return err
+	}
+	return nil
 }
 
 // linkRecord makes one of billing's records findable without its claims, whose payloads may have expired.

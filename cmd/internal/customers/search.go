@@ -183,9 +183,6 @@ func (s *search) followClaim(key string) {
 		s.followObject(c.About.Object)
 		for _, id := range c.Effects {
 			s.followEffect(id)
-			for _, outcome := range outcomeKeys(id) {
-				s.followClaim(outcome)
-			}
 		}
 		if c.KeepsPayload() {
 			s.readUnbooked(key)
@@ -198,7 +195,18 @@ func (s *search) followEffect(id string) {
 		if e != nil {
 			s.effects[id] = *e
 		}
+		// An effect that has expired may have been a task or a timer.
+		for _, key := range outcomeKeys(id) {
+			if e == nil || e.OutcomeKey() == key {
+				s.followClaim(key)
+			}
+		}
 	})
+}
+
+// outcomeKeys are the keys of the event that an effect ends in if it is a task, and if it is a timer.
+func outcomeKeys(effectID string) []string {
+	return []string{event.Task + ":" + effectID, event.Timer + ":" + effectID}
 }
 
 func (s *search) readUnbooked(key string) {
@@ -225,7 +233,7 @@ func (s *search) noteAddress(address string) {
 	s.addresses[address] = true
 	s.visitEmails("stray", address, func(e table.Effect) {
 		visit(s, "cause "+e.ID, func() (*table.Claim, error) { return s.table.Claim(s.ctx, e.Event) }, func(c *table.Claim) {
-			if c == nil || c.About.Object == "" && !isOutcome(c.Key) {
+			if c == nil || c.About.Object == "" {
 				s.effects[e.ID] = e
 			}
 		})
