@@ -27,11 +27,14 @@ func (*demoCommand) Run(ctx context.Context, a *app) error {
 	a.register = []func(*worker.Mux){billing.Register}
 	a.log = slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	settings := &serveCommand{stackSettings: stackSettings{Name: "demo"}, listenSettings: listenSettings{Listen: "127.0.0.1:0"}}
-	g, err := a.newPlayground(ctx, settings, "billing:payment.paid", nil, nil)
+	g, err := a.newPlayground(ctx, settings, nil, nil)
 	if err != nil {
 		return err
 	}
 	defer g.close()
+	if err := g.addPipeline(ctx, settings); err != nil {
+		return err
+	}
 
 	running, stop := context.WithTimeout(ctx, time.Minute)
 	defer stop()

@@ -5,8 +5,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -15,13 +13,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hookonce/hookonce/internal/loopback"
+	"github.com/hookonce/hookonce/cmd/internal/dev"
 	"github.com/hookonce/hookonce/internal/testkit/local"
+	"github.com/hookonce/hookonce/worker"
 )
 
 type localCommands struct {
 	Demo demoCommand `cmd:"" group:"Try" help:"Deliver one payment three times to an embedded pipeline, and show what came of it."`
-	Dev  devCommand  `cmd:"" group:"Try" help:"Run the whole pipeline on an embedded AWS, with a mailbox. Nothing is kept."`
+	Dev  devCommand  `cmd:"" group:"Try" help:"Run the whole pipeline on an embedded AWS, with a mailbox."`
 
 	Console consoleCommand `cmd:"" group:"Operate" help:"Serve the web console of a deployed stack, on this machine only."`
 }
@@ -29,112 +28,142 @@ type localCommands struct {
 type devCommand struct {
 	serveCommand
 	ConsoleListen string `env:"HOOKONCE_CONSOLE_LISTEN" placeholder:"ADDRESS" help:"Where the console listens, on loopback only. Default: a free port."`
+	Data          string `placeholder:"DIR" help:"Keep the table, the queues and the mailbox in this folder. Default: nothing is kept."`
+	EnvFile       string `placeholder:"FILE" help:"Write the addresses and secrets to this file once dev is ready, for scripts to source."`
+	RepeatCalls   bool   `help:"Send each routed HTTP call twice, which shows a receiver that lacks a guard."`
+	AllowRemote   bool   `help:"Allow routes and a database on other machines, and asking Stripe in live mode."`
 }
 
 func (*devCommand) Help() string {
-	return `Email always goes to the built-in mailbox. Without routes, every event and fact goes to a built-in receiver; routes of your own must stay on this machine.
+	return `Email always goes to the built-in mailbox. Without routes, each payment's order goes to a built-in receiver. Routes and a database of your own must be on this machine, and dev makes the database's schema.
 
   hookonce dev
+  hookonce dev --data .hookonce --env-file dev.env --repeat-calls
   STRIPE_WEBHOOK_SECRET=$(stripe listen --print-secret) hookonce dev`
 }
 
-// playground is a process with stand-ins for everything outside.
-type playground struct {
-	*process
-
-	mailbox  *local.Mailbox
-	receiver *local.Receiver
-	url      string
-}
-
-func (c *devCommand) Run(ctx context.Context, a *app) error {
-	a.log = slog.New(slog.NewTextHandler(a.stdout, &slog.HandlerOptions{ReplaceAttr: forTerminal}))
-	secretShown := devSecret
-	forSend, forStripe := "", ", after a restart with STRIPE_WEBHOOK_SECRET=$(stripe listen --print-secret)"
-	if c.StripeWebhookSecret != "" {
-		secretShown = "the one in STRIPE_WEBHOOK_SECRET"
-		forSend, forStripe = " that has the same STRIPE_WEBHOOK_SECRET", ""
+func (c *devCommand) Run(ctx context.Context, a *app) (err error) {
+	if err := c.checkLocal(); err != nil {
+		return err
 	}
-	g, err := a.newPlayground(ctx, &c.serveCommand, "*",
+	if c.EnvFile != "" {
+		if err := dev.RemoveEnvFile(c.EnvFile); err != nil {
+			return fmt.Errorf("--env-file: %w", err)
+		}
+	}
+	a.log = slog.New(slog.NewTextHandler(a.stdout, &slog.HandlerOptions{ReplaceAttr: forTerminal}))
+	g, err := a.newPlayground(ctx, &c.serveCommand,
 		func(e local.Email) { a.log.Info("mailbox", "to", e.To, "subject", e.Subject) },
 		func(c local.Call) { a.log.Info("receiver", "type", c.Type, "key", c.Key) })
 	if err != nil {
 		return err
 	}
 	defer g.close()
-	if err := g.addMetrics(ctx, c.MetricsListen); err != nil {
-		return err
+	if c.Data != "" {
+		data := dev.Data{Dir: c.Data, AWS: g.aws, Stack: g.name, Mailbox: g.mailbox}
+		if err := data.Load(ctx); err != nil {
+			return fmt.Errorf("--data: %w", err)
+		}
+		g.parts = append(g.parts, data.Keep)
+		defer func() { err = errors.Join(err, data.Close(context.WithoutCancel(ctx))) }()
 	}
-	consoleURL, err := g.addConsole(ctx, c.ConsoleListen, g.console(c.StripeWebhookSecret))
+	consoleURL, err := c.assemble(ctx, g)
 	if err != nil {
 		return err
+	}
+	if c.EnvFile != "" {
+		if err := dev.WriteEnvFile(c.EnvFile, c.environment(g, consoleURL)); err != nil {
+			return fmt.Errorf("--env-file: %w", err)
+		}
+		defer func() { err = errors.Join(err, dev.RemoveEnvFile(c.EnvFile)) }()
+	}
+	c.printWelcome(g, consoleURL)
+	return g.run(ctx)
+}
+
+// checkLocal keeps made-up payments from a real service whose address happens to be in the environment.
+func (c *devCommand) checkLocal() error {
+	const remedy = "; change or unset it, or give --allow-remote"
+	switch {
+	case c.AllowRemote:
+		return nil
+	case dev.RemoteRoutes(c.Routes):
+		return errors.New("HOOKONCE_ROUTES: dev sends made-up payments, so its routes must lead to localhost" + remedy)
+	case dev.RemoteDatabase(c.DatabaseURL):
+		return errors.New("HOOKONCE_DATABASE_URL: dev books made-up payments, so its database must be on localhost" + remedy)
+	case bool(c.AskStripe) && strings.EqualFold(c.StripeMode, "live") && (c.StripeAPIBase == "" || dev.RemoteURL(c.StripeAPIBase)):
+		return errors.New("HOOKONCE_ASK_STRIPE: in live mode dev would read your real Stripe account" + remedy)
+	default:
+		return nil
+	}
+}
+
+func (c *devCommand) assemble(ctx context.Context, g *playground) (consoleURL string, err error) {
+	if db, err := c.database(g.aws); err != nil {
+		return "", err
+	} else if db != nil {
+		err := db.Sync(ctx, g.name, nil)
+		if db.Close(); err != nil {
+			return "", fmt.Errorf("HOOKONCE_DATABASE_URL: %w", err)
+		}
+	}
+	if c.RepeatCalls {
+		g.adjust = func(cfg *worker.Config) { cfg.Outbox.WrapTransport = dev.RepeatCalls }
+	}
+	if err := g.addPipeline(ctx, &c.serveCommand); err != nil {
+		return "", err
+	}
+	if err := g.addMetrics(ctx, c.MetricsListen); err != nil {
+		return "", err
+	}
+	return g.addConsole(ctx, c.ConsoleListen, g.console(c.StripeWebhookSecret))
+}
+
+// environment points the other commands at this dev, and gives a receiver its secret.
+func (c *devCommand) environment(g *playground, consoleURL string) map[string]string {
+	door, _ := url.Parse(g.url)
+	return map[string]string{
+		"AWS_ENDPOINT_URL": *g.aws.BaseEndpoint, "AWS_REGION": g.aws.Region, "AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test",
+		"HOOKONCE_NAME": g.name, "HOOKONCE_LISTEN": door.Host, "HOOKONCE_STRIPE_MODE": c.StripeMode,
+		"HOOKONCE_SIGNING_SECRET": c.SigningSecret, "STRIPE_WEBHOOK_SECRET": c.StripeWebhookSecret,
+		"DEV_ENDPOINT_URL": g.url, "DEV_CONSOLE_URL": consoleURL,
+	}
+}
+
+func (c *devCommand) printWelcome(g *playground, consoleURL string) {
+	kept := "nothing is kept"
+	if c.Data != "" {
+		kept = "its data is kept in " + printable(c.Data)
+	}
+	stripeSecret, forSend, forStripe := devSecret, "", ", after a restart with STRIPE_WEBHOOK_SECRET=$(stripe listen --print-secret)"
+	if c.StripeWebhookSecret != devSecret {
+		stripeSecret, forSend, forStripe = "the one in STRIPE_WEBHOOK_SECRET", " that has the same STRIPE_WEBHOOK_SECRET", ""
+	}
+	routeSecret := devSigningSecret
+	if c.SigningSecret != devSigningSecret {
+		routeSecret = "the one in HOOKONCE_SIGNING_SECRET"
 	}
 	send := os.Args[0] + " send checkout --times 3"
 	if c.Listen != "" {
 		send += " --url " + g.url
 	}
-	fmt.Fprintf(a.stdout, `hookonce dev is a playground: its AWS and its mailbox are in this process, and nothing is kept.
+	point := fmt.Sprintf("export AWS_ENDPOINT_URL=%s AWS_REGION=%s AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test HOOKONCE_NAME=%s",
+		*g.aws.BaseEndpoint, g.aws.Region, g.name)
+	fmt.Fprintf(g.stdout, `hookonce dev is a playground: its AWS and its mailbox are in this process, and %s.
 
-  Endpoint        %s
-  Signing secret  %s
-  Console         %s
+  Endpoint            %s
+  Signing secret      %s
+  Secret for routes   %s
+  Console             %s
 
 Send it a purchase, with each event three times, from another terminal%s:
   %s
 Or your own Stripe sandbox%s:
-  stripe listen --forward-to %[1]s
+  stripe listen --forward-to %[2]s
 Point the other commands at it:
-  export AWS_ENDPOINT_URL=%[7]s AWS_REGION=%s AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test HOOKONCE_NAME=%s
+  %[9]s
 
-`, g.url, secretShown, consoleURL, forSend, send, forStripe, *g.aws.BaseEndpoint, g.aws.Region, g.name)
-	return g.run(ctx)
-}
-
-// newPlayground fills in the settings that were not given. With no routes, pattern is routed to the receiver.
-func (a *app) newPlayground(
-	ctx context.Context, s *serveCommand, pattern string, emailed func(local.Email), called func(local.Call),
-) (g *playground, err error) {
-	if err := checkLocalRoutes(s.Routes); err != nil {
-		return nil, err
-	}
-	g = &playground{process: a.newProcess(local.AWS(), s.Name), receiver: local.NewReceiver(called)}
-	if g.mailbox, err = local.NewMailbox(ctx, emailed); err != nil {
-		return nil, err
-	}
-	s.StripeMode, s.StripeWebhookSecret = cmp.Or(s.StripeMode, "test"), cmp.Or(s.StripeWebhookSecret, devSecret)
-	s.MailURL, s.MailFrom = g.mailbox.URL, cmp.Or(s.MailFrom, "Example Shop <billing@example.com>")
-	if s.Routes == "" {
-		s.Routes = pattern + "=" + g.receiver.URL + "/orders"
-		s.SigningSecret = "whsec_" + base64.StdEncoding.EncodeToString([]byte(rand.Text()))
-	}
-	if err := createStack(ctx, g.aws, g.name); err != nil {
-		return nil, err
-	}
-	if err := g.addWorker(ctx, s.workerSettings, s.sharedSettings); err != nil {
-		return nil, err
-	}
-	address, err := g.addDoors(ctx, s.doorSettings, cmp.Or(s.Listen, "127.0.0.1:8080"))
-	if err != nil {
-		return nil, err
-	}
-	g.url = stripeURL(address.String())
-	return g, nil
-}
-
-func (g *playground) close() {
-	g.mailbox.Close()
-	g.receiver.Close()
-}
-
-// checkLocalRoutes keeps sample payments from a real service whose route happens to be in the environment.
-func checkLocalRoutes(routes string) error {
-	for route := range strings.FieldsSeq(routes) {
-		_, address, _ := strings.Cut(route, "=")
-		if u, err := url.Parse(address); err == nil && u.Host != "" && !loopback.Is(u.Hostname()) {
-			return errors.New("HOOKONCE_ROUTES: dev sends made-up payments, so its routes must lead to localhost; change or unset them")
-		}
-	}
-	return nil
+`, kept, g.url, stripeSecret, routeSecret, consoleURL, forSend, send, forStripe, point)
 }
 
 // forTerminal leaves out the date, and the level of an ordinary line, so that warnings stand out.
@@ -146,4 +175,47 @@ func forTerminal(_ []string, a slog.Attr) slog.Attr {
 		return slog.Attr{}
 	}
 	return a
+}
+
+// devSigningSecret signs dev's routed calls unless another is set. It is fixed, so that a receiver is configured once.
+const devSigningSecret = "whsec_aG9va29uY2UtZGV2LWlzLW5vdC1hLXNlY3JldC0wMQ==" //nolint:gosec // published on purpose
+
+// playground is a process with stand-ins for everything outside.
+type playground struct {
+	*process
+
+	mailbox  *local.Mailbox
+	receiver *local.Receiver
+	url      string
+}
+
+// newPlayground makes an empty stack, and fills in the settings that were not given.
+func (a *app) newPlayground(ctx context.Context, s *serveCommand, emailed func(local.Email), called func(local.Call)) (g *playground, err error) {
+	g = &playground{process: a.newProcess(local.AWS(), s.Name), receiver: local.NewReceiver(called)}
+	if g.mailbox, err = local.NewMailbox(ctx, emailed); err != nil {
+		return nil, err
+	}
+	s.StripeMode, s.StripeWebhookSecret = cmp.Or(s.StripeMode, "test"), cmp.Or(s.StripeWebhookSecret, devSecret)
+	s.MailURL, s.MailFrom = g.mailbox.URL, cmp.Or(s.MailFrom, "Example Shop <billing@example.com>")
+	s.SigningSecret = cmp.Or(s.SigningSecret, devSigningSecret)
+	return g, createStack(ctx, g.aws, g.name)
+}
+
+func (g *playground) addPipeline(ctx context.Context, s *serveCommand) error {
+	if s.Routes == "" {
+		s.Routes = "billing:payment.paid=" + g.receiver.URL + "/orders"
+	}
+	if err := g.addWorker(ctx, s.workerSettings, s.StripeWebhookSecret); err != nil {
+		return err
+	}
+	address, err := g.addDoors(ctx, s.doorSettings, cmp.Or(s.Listen, "127.0.0.1:8080"))
+	if err == nil {
+		g.url = stripeURL(address.String())
+	}
+	return err
+}
+
+func (g *playground) close() {
+	g.mailbox.Close()
+	g.receiver.Close()
 }

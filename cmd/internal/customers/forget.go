@@ -17,83 +17,10 @@ import (
 	"github.com/hookonce/hookonce/worker/postgres"
 )
 
-// Erasure is the plan to forget one person.
-type Erasure struct {
-	Person Person
-	// Records counts billing's records that lose their personal data. Events lose their payloads, and Effects are deleted.
-	Records, Events, Effects int
-	// Obstacles name the open effects and the events that are not applied. Forget refuses while there are any.
-	Obstacles []string
-	// OwnRecords name the records of a handler's own kinds that have the owner. Only that handler knows what they hold.
-	OwnRecords []string
-	// Database, if set, has its rows and facts erased too.
-	Database *postgres.DB
-	// Settle is how long to wait for events that are being applied, and for the indexes to list them.
-	Settle time.Duration
-
-	found *holdings
-}
-
-// ErrUnmigrated means that lookups may miss what 0.1 stored, so that an erasure could be incomplete.
-var ErrUnmigrated = errors.New("the table may hold items of 0.1, which lookups would miss: run `hookonce migrate` to its end first")
-
-// PlanForget finds whom who names, as Show does, and changes nothing.
-func (d *Directory) PlanForget(ctx context.Context, who string) (Erasure, error) {
-	if migration, err := d.migrationNeeded(ctx); err != nil {
-		return Erasure{}, err
-	} else if migration != notNeeded {
-		return Erasure{}, ErrUnmigrated
-	}
-	found, err := d.find(ctx, who, true)
-	if err != nil {
-		return Erasure{}, err
-	}
-	if found.empty() {
-		return Erasure{}, notFound(who, false)
-	}
-	plan := Erasure{
-		Person: found.person(), Events: len(found.claims), Effects: len(found.effects),
-		Obstacles: found.obstacles(), Settle: 3 * time.Second, found: found,
-	}
-	for _, r := range found.records {
-		if !isBillings(r.Kind) {
-			plan.OwnRecords = append(plan.OwnRecords, r.Kind+" "+r.ID)
-		} else if r.Kind != billing.KindCredits {
-			plan.Records++
-		}
-	}
-	slices.Sort(plan.OwnRecords)
-	return plan, nil
-}
-
-func (h *holdings) obstacles() (obstacles []string) {
-	for _, c := range h.claims {
-		if c.KeepsPayload() {
-			obstacles = append(obstacles, "event "+c.Key+" is "+c.State)
-		}
-	}
-	for _, e := range h.effects {
-		_, outcomeClaimed := h.claims[e.OutcomeKey()]
-		switch {
-		case !e.Closed():
-			obstacles = append(obstacles, "effect "+e.ID+" is "+e.State)
-		case e.Held():
-			obstacles = append(obstacles, "effect "+e.ID+" is in a worker's hands")
-		case !outcomeClaimed && (e.IsTask() || e.IsTimer() && e.State == table.Sent):
-			obstacles = append(obstacles, "event "+e.OutcomeKey()+" is still queued")
-		}
-	}
-	slices.Sort(obstacles)
-	return obstacles
-}
-
-// ErrObstacles means that something is still owed to the person, or not yet booked.
-var ErrObstacles = errors.New("the person has open effects or events that are not applied: let them finish, or retry or dismiss them, and run this again")
-
 // Forget carries out the plan. The names by which the person is found go last, so a run that fails can be repeated.
 func (d *Directory) Forget(ctx context.Context, plan Erasure) error {
-	if len(plan.Obstacles) > 0 {
-		return ErrObstacles
+	if err := plan.Check(ctx); err != nil {
+		return err
 	}
 	found, err := d.markForgotten(ctx, plan)
 	if err != nil {

@@ -1,0 +1,122 @@
+package customers
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/hookonce/hookonce/internal/table"
+	"github.com/hookonce/hookonce/worker/billing"
+	"github.com/hookonce/hookonce/worker/postgres"
+)
+
+// Erasure is the plan to forget one person.
+type Erasure struct {
+	Person Person
+	// Records counts billing's records that lose their personal data. Events lose their payloads, and Effects are deleted.
+	Records, Events, Effects int
+	// Obstacles name the open effects and the events that are not applied. Forget refuses while there are any.
+	Obstacles []string
+	// OwnRecords name the records of a handler's own kinds that have the owner. Only that handler knows what they hold.
+	OwnRecords []string
+	// Database, if set, has its rows and facts erased too.
+	Database *postgres.DB
+	// Settle is how long to wait for events that are being applied, and for the indexes to list them.
+	Settle time.Duration
+
+	found *holdings
+	// mirrored says that the stack has a database.
+	mirrored bool
+}
+
+// ErrUnmigrated means that lookups may miss what 0.1 stored, so that an erasure could be incomplete.
+var ErrUnmigrated = errors.New("the table may hold items of 0.1, which lookups would miss: run `hookonce migrate` to its end first")
+
+// PlanForget finds whom who names, as Show does, and changes nothing.
+func (d *Directory) PlanForget(ctx context.Context, who string) (Erasure, error) {
+	if migration, err := d.migrationNeeded(ctx); err != nil {
+		return Erasure{}, err
+	} else if migration != notNeeded {
+		return Erasure{}, ErrUnmigrated
+	}
+	found, err := d.find(ctx, who, true)
+	if err != nil {
+		return Erasure{}, err
+	}
+	if found.empty() {
+		return Erasure{}, notFound(who, false)
+	}
+	plan := Erasure{
+		Person: found.person(), Events: len(found.claims), Effects: len(found.effects),
+		Obstacles: found.obstacles(), Settle: 3 * time.Second, found: found,
+	}
+	for _, r := range found.records {
+		if !isBillings(r.Kind) {
+			plan.OwnRecords = append(plan.OwnRecords, r.Kind+" "+r.ID)
+		} else if r.Kind != billing.KindCredits {
+			plan.Records++
+		}
+	}
+	slices.Sort(plan.OwnRecords)
+	return plan, nil
+}
+
+func (h *holdings) obstacles() (obstacles []string) {
+	for _, c := range h.claims {
+		if c.KeepsPayload() {
+			obstacles = append(obstacles, "event "+c.Key+" is "+c.State)
+		}
+	}
+	for _, e := range h.effects {
+		_, outcomeClaimed := h.claims[e.OutcomeKey()]
+		switch {
+		case !e.Closed():
+			obstacles = append(obstacles, "effect "+e.ID+" is "+e.State)
+		case e.Held():
+			obstacles = append(obstacles, "effect "+e.ID+" is in a worker's hands")
+		case !outcomeClaimed && (e.IsTask() || e.IsTimer() && e.State == table.Sent):
+			obstacles = append(obstacles, "event "+e.OutcomeKey()+" is still queued")
+		}
+	}
+	slices.Sort(obstacles)
+	return obstacles
+}
+
+// ErrObstacles means that something is still owed to the person, or not yet booked.
+var ErrObstacles = errors.New("the person has open effects or events that are not applied: let them finish, or retry or dismiss them, and run this again")
+
+// Check returns the reason for which Forget would refuse to begin, if there is one.
+func (e Erasure) Check(ctx context.Context) error {
+	switch {
+	case len(e.Obstacles) > 0:
+		return ErrObstacles
+	case e.Database != nil:
+		return e.Database.Check(ctx)
+	case e.mirrored:
+		return errors.New("HOOKONCE_DATABASE_URL: not set, but the stack copies its records to a database, where they would stay; set it as the workers have it")
+	default:
+		return nil
+	}
+}
+
+// Unreached lists the places where the person's data may remain.
+func (e Erasure) Unreached() []string {
+	places := []string{
+		"Stripe, your mail provider, and what your receivers were sent",
+		"the table's backups, for 35 days",
+		"messages on the queues, for up to 14 days, and logs",
+		"events from other sources than Stripe, for 30 days",
+		"what your own handlers and triggers have stored",
+	}
+	for _, record := range e.OwnRecords {
+		places = append(places, "your own record "+record)
+	}
+	for _, owner := range e.Person.Owners {
+		places = append(places, "the owner "+owner+", which stays on the amounts")
+	}
+	if e.Database == nil {
+		places = append(places, "any database, since HOOKONCE_DATABASE_URL is not set")
+	}
+	return places
+}
