@@ -8,11 +8,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/hookonce/hookonce/cmd/internal/ops"
+	"github.com/hookonce/hookonce/event"
 	"github.com/hookonce/hookonce/internal/queue"
 	"github.com/hookonce/hookonce/internal/table"
 )
@@ -33,6 +36,9 @@ func New(cfg aws.Config, name string) *Stack {
 // purchase whose first event they had applied, either of which could send its email and order a second time.
 const Margin = 5 * time.Minute
 
+// taskRetryWindow is how long an operator can have a held task run. After that, a retry ends it as failed.
+const taskRetryWindow = 7 * 24 * time.Hour
+
 // Gap is the time that the table has forgotten.
 type Gap struct {
 	// Backup is the moment that the table was restored to, and Stopped is when the last worker stopped.
@@ -43,9 +49,9 @@ type Gap struct {
 func (g Gap) Until() time.Time { return g.Stopped.Add(Margin) }
 
 // Hold makes workers book the gap's events as backfill and leave later events queued, and makes the backup's
-// open emails and tasks wait for an operator. It returns those. readOnly says that a task, named by its
-// address, is safe to run again. Hold can be repeated.
-func (s *Stack) Hold(ctx context.Context, gap Gap, readOnly func(address string) bool) (held []ops.Effect, err error) {
+// open emails and tasks wait for an operator. It returns those. The tasks named in readOnly
+// are safe to run again. Hold can be repeated.
+func (s *Stack) Hold(ctx context.Context, gap Gap, readOnly []string) (held []ops.Effect, err error) {
 	if gap.Stopped.Before(gap.Backup) {
 		return nil, errors.New("the workers cannot have stopped before the time of the backup; if they did, give that time for both")
 	}
@@ -86,16 +92,19 @@ func (s *Stack) Hold(ctx context.Context, gap Gap, readOnly func(address string)
 
 // distrust returns what an effect that is open in the backup must become, since it may have been carried out in
 // the gap. A call to a receiver stays as it is: it goes again under the same key, as after any lost reply.
-func distrust(e table.Effect, r table.Restore, readOnly func(address string) bool) (next table.Effect, changed bool) {
+func distrust(e table.Effect, r table.Restore, readOnly []string) (next table.Effect, changed bool) {
 	if e.Closed() || e.State == table.Uncertain || e.Opened.After(r.Began) {
 		return e, false
 	}
 	next = e
 	// Whatever followed from a task or a timer may have been sent too.
 	next.Backfill = e.Backfill || e.IsTask() || e.IsTimer() && e.Due.Before(r.Until)
-	if e.AtMostOnce && !e.IsTask() || e.IsTask() && e.Outcome == "" && !readOnly(e.Address) {
+	if e.AtMostOnce && !e.IsTask() || e.IsTask() && e.Outcome == "" && !slices.Contains(readOnly, strings.TrimPrefix(e.Address, event.Task+":")) {
 		next.State, next.Error = table.Uncertain, "the table was restored from a backup, and this may have been done since"
 		next.AtMostOnce, next.InDoubt, next.RepeatUntil, next.Due = true, true, time.Time{}, time.Now()
+		if e.IsTask() {
+			next.RepeatUntil = time.Now().Add(taskRetryWindow)
+		}
 		next = next.Noted(table.Note{What: table.Uncertain, Detail: next.Error, Operator: true})
 	}
 	next.Token, next.HeldUntil = table.NewToken(), time.Time{}
