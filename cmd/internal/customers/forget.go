@@ -36,17 +36,32 @@ func (d *Directory) Forget(ctx context.Context, plan Erasure) error {
 	if err != nil {
 		return err
 	}
-	err = forEach(found.effects, func(_ string, e table.Effect) error { return d.write(ctx, d.table.DeleteEffect(e)) })
-	if err == nil {
-		err = forEach(found.claims, func(key string, _ table.Claim) error { return d.write(ctx, d.table.DeletePayload(key)) })
+	if err := forEach(found.effects, func(_ string, e table.Effect) error { return d.write(ctx, d.table.DeleteEffect(e)) }); err != nil {
+		return err
 	}
-	if err == nil {
-		err = forEach(found.claims, func(key string, _ table.Claim) error { return d.eraseClaim(ctx, key) })
+	if err := forEach(found.claims, func(key string, _ table.Claim) error { return d.write(ctx, d.table.DeletePayload(key)) }); err != nil {
+		return err
 	}
-	if err == nil {
-		err = forEach(found.links, func(link table.Entry, _ bool) error { return d.write(ctx, d.table.RemoveName(link)) })
+	return d.eraseNames(ctx, found, plan.asked)
+}
+
+// eraseNames leaves the address that the operator asked for to the end, so that it finds the person until all is done.
+func (d *Directory) eraseNames(ctx context.Context, found *holdings, asked table.Name) error {
+	eraseClaims := func(withAsked bool) error {
+		return forEach(found.claims, func(key string, c table.Claim) error {
+			if (c.About.Name == asked) != withAsked {
+				return nil
+			}
+			return d.eraseClaim(ctx, key)
+		})
 	}
-	return err
+	if err := eraseClaims(false); err != nil {
+		return err
+	}
+	if err := forEach(found.links, func(link table.Entry, _ bool) error { return d.write(ctx, d.table.RemoveName(link)) }); err != nil {
+		return err
+	}
+	return eraseClaims(true)
 }
 
 // markForgotten makes workers redact the person's events from now on. It then reads the person's items again, which

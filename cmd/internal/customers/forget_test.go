@@ -127,9 +127,7 @@ func TestAForgetThatIsCutOffAnywhereCanBeRepeated(t *testing.T) {
 		plan.Settle = 0
 		finished = s.Forget(ctx, plan) == nil
 		cancel()
-		if err := s.forget(name + "@example.com"); errors.Is(err, ops.ErrNotFound) {
-			err = s.forget("cus_" + name[4:])
-		} else if err != nil {
+		if err := s.forget(name + "@example.com"); err != nil && !errors.Is(err, ops.ErrNotFound) {
 			t.Fatal(err)
 		}
 		if left := traces(t, s.Name, name); len(left) > 0 {

@@ -26,6 +26,7 @@ type Erasure struct {
 	Settle time.Duration
 
 	found *holdings
+	asked table.Name
 	// mirrored says that the stack has a database.
 	mirrored bool
 }
@@ -49,7 +50,7 @@ func (d *Directory) PlanForget(ctx context.Context, who string) (Erasure, error)
 	}
 	plan := Erasure{
 		Person: found.person(), Events: len(found.claims), Effects: len(found.effects),
-		Obstacles: found.obstacles(), Settle: 3 * time.Second, found: found,
+		Obstacles: found.obstacles(), Settle: 3 * time.Second, found: found, asked: table.AddressName(who),
 	}
 	for _, r := range found.records {
 		if !isBillings(r.Kind) {
