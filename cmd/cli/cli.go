@@ -43,6 +43,9 @@ type commands struct {
 	Alerts  alertsCommand  `cmd:"" group:"Operate" help:"Look at what handlers have left for an operator, and dismiss it."`
 	DLQ     dlqCommand     `cmd:"" group:"Operate" name:"dlq" help:"Look at dead letters and redrive them."`
 
+	Customers customersCommand `cmd:"" group:"Operate" help:"Look a person up, or erase their data."`
+	Migrate   migrateCommand   `cmd:"" group:"Operate" help:"Make what 0.1 stored findable by customer, once after an upgrade."`
+	Restore   restoreCommand   `cmd:"" group:"Operate" help:"Put a table that was restored from a backup into service."`
 	Reconcile reconcileCommand `cmd:"" group:"Operate" help:"Compare Stripe with the records, or with an export of your own, and mend what is missing."`
 
 	Version kong.VersionFlag `help:"Print the version."`

@@ -3,7 +3,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +14,6 @@ import (
 
 	"github.com/hookonce/hookonce/cmd/internal/dev"
 	"github.com/hookonce/hookonce/internal/testkit/local"
-	"github.com/hookonce/hookonce/worker"
 )
 
 type localCommands struct {
@@ -108,7 +106,7 @@ func (c *devCommand) assemble(ctx context.Context, g *playground) (consoleURL st
 		}
 	}
 	if c.RepeatCalls {
-		g.adjust = func(cfg *worker.Config) { cfg.Outbox.WrapTransport = dev.RepeatCalls }
+		g.wrapTransport = dev.RepeatCalls
 	}
 	if err := g.addPipeline(ctx, &c.serveCommand); err != nil {
 		return "", err
@@ -175,47 +173,4 @@ func forTerminal(_ []string, a slog.Attr) slog.Attr {
 		return slog.Attr{}
 	}
 	return a
-}
-
-// devSigningSecret signs dev's routed calls unless another is set. It is fixed, so that a receiver is configured once.
-const devSigningSecret = "whsec_aG9va29uY2UtZGV2LWlzLW5vdC1hLXNlY3JldC0wMQ==" //nolint:gosec // published on purpose
-
-// playground is a process with stand-ins for everything outside.
-type playground struct {
-	*process
-
-	mailbox  *local.Mailbox
-	receiver *local.Receiver
-	url      string
-}
-
-// newPlayground makes an empty stack, and fills in the settings that were not given.
-func (a *app) newPlayground(ctx context.Context, s *serveCommand, emailed func(local.Email), called func(local.Call)) (g *playground, err error) {
-	g = &playground{process: a.newProcess(local.AWS(), s.Name), receiver: local.NewReceiver(called)}
-	if g.mailbox, err = local.NewMailbox(ctx, emailed); err != nil {
-		return nil, err
-	}
-	s.StripeMode, s.StripeWebhookSecret = cmp.Or(s.StripeMode, "test"), cmp.Or(s.StripeWebhookSecret, devSecret)
-	s.MailURL, s.MailFrom = g.mailbox.URL, cmp.Or(s.MailFrom, "Example Shop <billing@example.com>")
-	s.SigningSecret = cmp.Or(s.SigningSecret, devSigningSecret)
-	return g, createStack(ctx, g.aws, g.name)
-}
-
-func (g *playground) addPipeline(ctx context.Context, s *serveCommand) error {
-	if s.Routes == "" {
-		s.Routes = "billing:payment.paid=" + g.receiver.URL + "/orders"
-	}
-	if err := g.addWorker(ctx, s.workerSettings, s.StripeWebhookSecret); err != nil {
-		return err
-	}
-	address, err := g.addDoors(ctx, s.doorSettings, cmp.Or(s.Listen, "127.0.0.1:8080"))
-	if err == nil {
-		g.url = stripeURL(address.String())
-	}
-	return err
-}
-
-func (g *playground) close() {
-	g.mailbox.Close()
-	g.receiver.Close()
 }

@@ -29,26 +29,42 @@ type Migration struct {
 	Progress func(items int)
 }
 
-// Migrate goes on where the last run stopped, and returns the number of items that all runs have read.
-func (d *Directory) Migrate(ctx context.Context, m Migration) (items int, err error) {
+// Migrated is what a migration has done.
+type Migrated struct {
+	// Items counts what this run and those before it have read.
+	Items int
+	// Unscrubbed counts the effects in which this run had to leave a login or a query.
+	Unscrubbed int
+}
+
+// Migrate goes on where the last run stopped.
+func (d *Directory) Migrate(ctx context.Context, m Migration) (result Migrated, err error) {
 	var state table.Migration
 	if !m.Again {
-		state, err = d.table.Migration(ctx)
-	}
-	for err == nil && !state.Done {
-		var page table.Page
-		if page, err = d.table.Scan(ctx, state.Next); err != nil {
-			break
-		}
-		if err = d.migratePage(ctx, m, page); err != nil {
-			break
-		}
-		state = table.Migration{Next: page.Next, Items: state.Items + page.Items, Done: page.Next == ""}
-		if err = d.write(ctx, d.table.PutMigration(state)); err == nil {
-			m.Progress(state.Items)
+		if state, err = d.table.Migration(ctx); err != nil {
+			return result, err
 		}
 	}
-	return state.Items, err
+	for result.Items = state.Items; !state.Done; m.Progress(result.Items) {
+		page, err := d.table.Scan(ctx, state.Next)
+		if err == nil {
+			err = d.migratePage(ctx, m, page)
+		}
+		if err == nil {
+			state = table.Migration{Next: page.Next, Items: state.Items + page.Items, Done: page.Next == ""}
+			err = d.write(ctx, d.table.PutMigration(state))
+		}
+		if err != nil {
+			return result, err
+		}
+		result.Items = state.Items
+		for _, e := range page.Format1Effects {
+			if scrubbed, _ := m.Routes.Scrub(e); scrubbed.Address != scrubbed.Target() {
+				result.Unscrubbed++
+			}
+		}
+	}
+	return result, nil
 }
 
 func (d *Directory) migratePage(ctx context.Context, m Migration, page table.Page) error {

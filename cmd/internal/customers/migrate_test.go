@@ -50,7 +50,7 @@ func TestAMigrationThatWasStoppedGoesOnAndFindsWhat01Stored(t *testing.T) {
 	s := oldShop(t, true)
 	const name = "refund-forward-3"
 	senders := must(outbox.Senders(local.AWS(), outbox.Config{}))
-	routes := must(delivery.Senders(senders).ParseRoutes("*=http://shop:hunter2@127.0.0.1:18461/orders?token=hush"))
+	routes := must(delivery.Adapt(senders).ParseRoutes("*=http://shop:hunter2@127.0.0.1:18461/orders?token=hush"))
 
 	ctx, stop := context.WithCancel(t.Context())
 	first, err := s.Migrate(ctx, customers.Migration{Routes: routes, Progress: func(int) { stop() }})
@@ -59,8 +59,8 @@ func TestAMigrationThatWasStoppedGoesOnAndFindsWhat01Stored(t *testing.T) {
 	}
 	var progress []int
 	must(s.Migrate(t.Context(), customers.Migration{Routes: routes, Progress: func(items int) { progress = append(progress, items) }}))
-	if progress[0] <= first {
-		t.Errorf("after %d items, it went on with %v", first, progress)
+	if progress[0] <= first.Items {
+		t.Errorf("after %d items, it went on with %v", first.Items, progress)
 	}
 
 	p := s.show(name + "@example.com")
@@ -84,7 +84,9 @@ func TestRecordsAndEffectsThatOutlivedTheirPayloadsAreFound(t *testing.T) {
 	if p := s.show("dead-order@example.com"); !p.Unmigrated {
 		t.Errorf("it does not say that it may miss things: %+v", p)
 	}
-	must(s.Migrate(t.Context(), customers.Migration{Progress: func(int) {}}))
+	if result := must(s.Migrate(t.Context(), customers.Migration{Progress: func(int) {}})); result.Unscrubbed == 0 {
+		t.Error("without the routes, it does not say that passwords remain")
+	}
 
 	if plan := must(s.PlanForget(t.Context(), "dead-order@example.com")); plan.Records != 1 || len(plan.Obstacles) != 2 {
 		t.Errorf("it finds %d records, and %q in the way", plan.Records, plan.Obstacles)

@@ -1,6 +1,7 @@
 package customers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -52,6 +53,9 @@ func (d *Directory) PlanForget(ctx context.Context, who string) (Erasure, error)
 		Person: found.person(), Events: len(found.claims), Effects: len(found.effects),
 		Obstacles: found.obstacles(), Settle: 3 * time.Second, found: found, asked: table.AddressName(who),
 	}
+	if plan.mirrored, err = d.hasDatabase(ctx, found); err != nil {
+		return Erasure{}, err
+	}
 	for _, r := range found.records {
 		if !isBillings(r.Kind) {
 			plan.OwnRecords = append(plan.OwnRecords, r.Kind+" "+r.ID)
@@ -61,6 +65,17 @@ func (d *Directory) PlanForget(ctx context.Context, who string) (Erasure, error)
 	}
 	slices.Sort(plan.OwnRecords)
 	return plan, nil
+}
+
+// hasDatabase tells from the person's effects and from the running workers, since the operator's settings may lack it.
+func (d *Directory) hasDatabase(ctx context.Context, found *holdings) (bool, error) {
+	for _, e := range found.effects {
+		if e.Address == postgres.Address {
+			return true, nil
+		}
+	}
+	workers, err := d.table.Workers(ctx)
+	return slices.ContainsFunc(workers, func(w table.Heartbeat) bool { return cmp.Or(w.Settings["databases"], "0") != "0" }), err
 }
 
 func (h *holdings) obstacles() (obstacles []string) {

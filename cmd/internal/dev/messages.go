@@ -79,3 +79,21 @@ func (d Data) queueRetrying(ctx context.Context) error {
 	}
 	return nil
 }
+
+// StandInQueue makes a queue on the emulator with the name that a queue's URL has, and returns its URL there.
+// What is not a queue's URL comes back as it is, for the setting's own check to refuse.
+func StandInQueue(ctx context.Context, cfg aws.Config, url string) (string, error) {
+	address, err := queue.ParseURL(url)
+	if err != nil {
+		return url, nil
+	}
+	in := &sqs.CreateQueueInput{QueueName: &address.Name}
+	if address.FIFO() {
+		in.Attributes = map[string]string{"FifoQueue": "true"}
+	}
+	out, err := sqs.NewFromConfig(cfg).CreateQueue(ctx, in)
+	if err != nil {
+		return "", err
+	}
+	return aws.ToString(out.QueueUrl), nil
+}

@@ -29,8 +29,8 @@ const (
 type Source struct {
 	// Stripe is nil if the events are not to be fetched.
 	Stripe *stripeapi.Client
-	// Wanted reports whether the stack handles or routes events of a name such as "stripe:invoice.paid".
-	Wanted func(name string) bool
+	// Wanted reports whether the stack handles or routes events of a type.
+	Wanted func(eventType string) bool
 	// Patience is how long to wait for workers that book nothing.
 	Patience time.Duration
 }
@@ -87,7 +87,7 @@ func (s *Stack) queueGap(ctx context.Context, state table.Restore, from Source) 
 				return listErr
 			}
 			e, err := event.FromStripe(body)
-			if err != nil || !e.Time.Before(state.Until) || !from.Wanted(e.Name()) {
+			if err != nil || !e.Time.Before(state.Until) || !from.Wanted(e.Type) {
 				return err
 			}
 			claim, err := s.table.Claim(ctx, e.Key())

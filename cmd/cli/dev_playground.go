@@ -1,0 +1,99 @@
+//go:build !deploy
+
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"regexp"
+	"strings"
+
+	"github.com/hookonce/hookonce/cmd/internal/dev"
+	"github.com/hookonce/hookonce/internal/testkit/local"
+	"github.com/hookonce/hookonce/worker"
+)
+
+// devSigningSecret signs dev's routed calls unless another is set. It is fixed, so that a receiver is configured once.
+const devSigningSecret = "whsec_aG9va29uY2UtZGV2LWlzLW5vdC1hLXNlY3JldC0wMQ==" //nolint:gosec // published on purpose
+
+// playground is a process with stand-ins for everything outside.
+type playground struct {
+	*process
+
+	mailbox  *local.Mailbox
+	receiver *local.Receiver
+	url      string
+}
+
+// newPlayground makes an empty stack, and fills in the settings that were not given.
+func (a *app) newPlayground(ctx context.Context, s *serveCommand, emailed func(local.Email), called func(local.Call)) (g *playground, err error) {
+	g = &playground{process: a.newProcess(local.AWS(), s.Name), receiver: local.NewReceiver(called)}
+	if g.mailbox, err = local.NewMailbox(ctx, emailed); err != nil {
+		return nil, err
+	}
+	s.StripeMode, s.StripeWebhookSecret = cmp.Or(s.StripeMode, "test"), cmp.Or(s.StripeWebhookSecret, devSecret)
+	s.MailURL, s.MailFrom = g.mailbox.URL, cmp.Or(s.MailFrom, "Example Shop <billing@example.com>")
+	s.SigningSecret = cmp.Or(s.SigningSecret, devSigningSecret)
+	if strings.EqualFold(s.StripeMode, "test") {
+		s.Sources = cmp.Or(s.Sources, devSources)
+	}
+	return g, createStack(ctx, g.aws, g.name)
+}
+
+// addPipeline adds the worker and the doors.
+func (g *playground) addPipeline(ctx context.Context, s *serveCommand) error {
+	if err := g.standInQueues(ctx, &s.queueSettings); err != nil {
+		return err
+	}
+	if s.Routes == "" {
+		s.Routes = g.defaultRoutes(s)
+	}
+	if err := g.addWorker(ctx, s.workerSettings, s.sharedSettings); err != nil {
+		return err
+	}
+	doors, err := g.newDoors(ctx, s.doorSettings)
+	if err != nil {
+		return err
+	}
+	address, err := g.addServer(ctx, "HOOKONCE_LISTEN", cmp.Or(s.Listen, "127.0.0.1:8080"), withDevStackHeader(doors, g.aws, g.name))
+	if err == nil {
+		g.url = stripeURL(address.String())
+	}
+	return err
+}
+
+// defaultRoutes send the receiver one order for each payment, and the facts of the program's own handlers.
+func (g *playground) defaultRoutes(s *serveCommand) (routes string) {
+	// The worker reports any error, since it is given the same settings.
+	cfg, register, _ := g.workerSetup(g.aws, g.name, s.workerSettings, s.sharedSettings)
+	registered, _ := worker.Inspect(cfg, register...)
+	for _, fact := range registered.Facts {
+		if fact == "billing:payment.paid" {
+			routes += fact + "=" + g.receiver.URL + "/orders "
+		} else if !strings.HasPrefix(fact, "billing:") {
+			routes += fact + "=" + g.receiver.URL + "/facts "
+		}
+	}
+	return routes
+}
+
+var queueURL = regexp.MustCompile(`https?://[^\s,]+`)
+
+// standInQueues replaces each queue that the settings name with one on the emulator, so that dev takes no real message.
+func (g *playground) standInQueues(ctx context.Context, s *queueSettings) (err error) {
+	for _, setting := range []*string{&s.Queues, &s.StripeQueue} {
+		*setting = queueURL.ReplaceAllStringFunc(*setting, func(url string) string {
+			standIn, createErr := dev.StandInQueue(ctx, g.aws, url)
+			err = errors.Join(err, createErr)
+			g.log.Info("a queue on the emulator stands in", "for", url, "url", standIn)
+			return standIn
+		})
+	}
+	return err
+}
+
+func (g *playground) close() {
+	g.mailbox.Close()
+	g.receiver.Close()
+}

@@ -1,0 +1,112 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/hookonce/hookonce/cmd/internal/endpoint"
+	"github.com/hookonce/hookonce/cmd/internal/ops"
+	"github.com/hookonce/hookonce/cmd/internal/restore"
+	"github.com/hookonce/hookonce/worker"
+)
+
+type restoreCommand struct {
+	Hold   restoreHoldCommand   `cmd:"" help:"Before the workers start on a restored table: keep them from sending anything twice."`
+	Finish restoreFinishCommand `cmd:"" help:"After they have started: book what the table lost, and let new events through."`
+	Owed   restoreOwedCommand   `cmd:"" help:"List what was booked without its emails and orders."`
+}
+
+type restoreHoldCommand struct {
+	stackSettings
+	Backup  time.Time `required:"" placeholder:"TIME" help:"The moment that the table was restored to, in RFC 3339."`
+	Stopped time.Time `required:"" placeholder:"TIME" help:"When the last worker stopped, in RFC 3339."`
+}
+
+func (*restoreHoldCommand) Help() string {
+	return `docs/restore.md has the whole procedure. From this command until "restore finish", workers apply no new event.
+
+  hookonce restore hold --backup 2027-01-31T09:00:00Z --stopped 2027-01-31T11:20:00Z`
+}
+
+func (c *restoreHoldCommand) Run(ctx context.Context, a *app) error {
+	cfg, err := c.connectChecked(ctx)
+	if err != nil {
+		return err
+	}
+	// A registration may miss a setting that only a worker has. A task that is not known to be read-only is held.
+	registered, _ := worker.Inspect(worker.Config{AWS: cfg, Log: a.log}, a.register...)
+	gap := restore.Gap{Backup: c.Backup, Stopped: c.Stopped}
+	held, err := restore.New(cfg, c.Name).Hold(ctx, gap, registered.ReadOnlyTasks)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(a.stdout, "Events from before %s are now booked without any effect, and later ones wait.\n"+
+		"%d emails and tasks of the backup became uncertain; `hookonce effects list --state uncertain` shows them.\n"+
+		"Start the workers, and run `hookonce restore finish`.\n", showTime(gap.Until()), len(held))
+	return nil
+}
+
+type restoreFinishCommand struct {
+	stackSettings
+	sharedSettings
+	workerSettings
+	jsonFlag
+	WithoutStripe bool          `help:"Fetch no events: the stack takes none from Stripe, or reconcile has booked them."`
+	Wait          time.Duration `default:"2m" help:"Give up once the workers have booked nothing for this long."`
+}
+
+func (*restoreFinishCommand) Help() string {
+	return `It needs a key that may read Stripe's events, and the workers' handlers and routes, which decide the events that it books. It can be repeated.
+
+  STRIPE_API_KEY=rk_live_… hookonce restore finish`
+}
+
+func (c *restoreFinishCommand) Run(ctx context.Context, a *app) error {
+	cfg, err := c.connectChecked(ctx)
+	if err != nil {
+		return err
+	}
+	source := restore.Source{Patience: c.Wait}
+	if !c.WithoutStripe {
+		if c.StripeAPIKey == "" {
+			return errors.New("STRIPE_API_KEY: not set; give a restricted key that may read events, or --without-stripe")
+		}
+		testMode, modeErr := c.testMode()
+		needed, neededErr := a.newProcess(cfg, c.Name).neededEvents(ctx, c.workerSettings, c.sharedSettings)
+		source.Wanted = func(eventType string) bool { return len(endpoint.Lacking([]string{eventType}, needed)) == 0 }
+		source.Stripe, err = c.client(cfg, testMode)
+		if err = cmp.Or(modeErr, neededErr, err); err != nil {
+			return err
+		}
+	}
+	stack := restore.New(cfg, c.Name)
+	queued, err := stack.Finish(ctx, source)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(a.stderr, "%d lost events are booked, and the workers apply new ones again. These may be owed their emails and orders:\n", queued)
+	return a.printOwed(ctx, stack, c.jsonFlag)
+}
+
+type restoreOwedCommand struct {
+	stackSettings
+	jsonFlag
+}
+
+func (c *restoreOwedCommand) Run(ctx context.Context, a *app) error {
+	cfg, err := c.connectChecked(ctx)
+	if err != nil {
+		return err
+	}
+	return a.printOwed(ctx, restore.New(cfg, c.Name), c.jsonFlag)
+}
+
+func (a *app) printOwed(ctx context.Context, stack *restore.Stack, format jsonFlag) error {
+	return columns[restore.Owed]{"ID TIME WHO AMOUNT EVENTS", func(o restore.Owed) []string {
+		return []string{o.ID, showTime(o.Time), cmp.Or(o.Who, "-"), cmp.Or(o.Money(), "-"), strings.Join(o.Types, " ")}
+	}, "Nothing was booked without its effects."}.print(a, listFlags{jsonFlag: format}, ops.ListOf(stack.Owed(ctx)))
+}
