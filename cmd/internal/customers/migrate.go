@@ -104,7 +104,10 @@ func (d *Directory) indexClaim(ctx context.Context, key string, subject personal
 
 // indexByEffect is for an effect that has outlived its event's payload, whose body alone says whom it concerns.
 func (d *Directory) indexByEffect(ctx context.Context, e table.Effect) error {
-	if _, err := d.table.Event(ctx, e.Event); !errors.Is(err, table.ErrNoPayload) || e.Body == nil {
+	if e.Body == nil {
+		return nil
+	}
+	if _, err := d.table.Event(ctx, e.Event); !errors.Is(err, table.ErrNoPayload) {
 		return err
 	}
 	body, err := d.table.Body(ctx, e)

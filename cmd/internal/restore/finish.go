@@ -80,7 +80,7 @@ func (s *Stack) queueGap(ctx context.Context, state table.Restore, from Source) 
 	calls.SetLimit(together)
 	for body, listErr := range from.Stripe.List(ctx, "/v1/events", url.Values{
 		"created[gte]": {strconv.FormatInt(state.Backup.Add(-stripeRetries).Unix(), 10)},
-		"created[lte]": {strconv.FormatInt(state.Until.Unix(), 10)},
+		"created[lt]":  {strconv.FormatInt(state.Until.Unix()+1, 10)},
 	}) {
 		calls.Go(func() error {
 			if listErr != nil {
