@@ -61,18 +61,3 @@ func (c *statusCommand) Run(ctx context.Context, a *app) error {
 	}
 	return table.Flush()
 }
-
-type statusRow struct {
-	name  string
-	count int
-	next  string
-}
-
-func statusRows(s ops.Status) (rows []statusRow) {
-	for _, count := range s.Rows() {
-		if count.Command != "" {
-			rows = append(rows, statusRow{count.Name, count.N, "see `hookonce " + count.Command + "`"})
-		}
-	}
-	return rows
-}

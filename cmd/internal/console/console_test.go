@@ -149,7 +149,7 @@ func TestTheOverviewShowsAFailingTargetAndAStoppedWorker(t *testing.T) {
 		t.Fatal(err)
 	}
 	f.want("/", "Nothing waits for you")
-	f.put(table.Effect{ID: "fx_1", Address: shop, State: table.Pending, Error: "the target answered 500"})
+	f.put(table.Effect{ID: "fx_1", Address: shop, State: table.Pending, Failures: 1, Error: "the target answered 500"})
 	f.want("/", shop+"</a> has 1 effect pending", "the target answered 500", "60 min ago")
 	if strings.Contains(f.get("/"), "Nothing waits for you") {
 		t.Error("the overview calls a failing stack healthy")

@@ -17,7 +17,7 @@ type Backlog struct {
 	Pending int    `json:"pending"`
 	// Oldest is when the longest waiting effect was created.
 	Oldest time.Time `json:"oldest"`
-	// Error is the most recent one among a sample of the effects.
+	// Error is that of a recent attempt.
 	Error string `json:"error,omitempty"`
 }
 
@@ -60,7 +60,17 @@ func (s *Stack) backlogs(ctx context.Context) ([]Backlog, error) {
 
 // backlog has no Target if the index lags and none of the lane's effects is pending any more.
 func (s *Stack) backlog(ctx context.Context, lane []table.Waiting) (Backlog, error) {
-	slices.SortFunc(lane, func(a, b table.Waiting) int { return a.Due.Compare(b.Due) })
+	// The sample is the longest overdue of the untried effects, and the last to have failed of the others.
+	slices.SortFunc(lane, func(a, b table.Waiting) int {
+		switch {
+		case a.Untried == b.Untried:
+			return a.Due.Compare(b.Due)
+		case a.Untried:
+			return -1
+		default:
+			return 1
+		}
+	})
 	b := Backlog{State: Sending, Pending: len(lane), Oldest: time.Now()}
 	var sample []string
 	for i, w := range lane {
@@ -80,7 +90,7 @@ func (s *Stack) backlog(ctx context.Context, lane []table.Waiting) (Backlog, err
 		if b.Target = e.Target(); e.Lane == table.MailLane {
 			b.Target = AnyEmail
 		}
-		if e.Error != "" {
+		if e.Error != "" && e.Failures > 0 {
 			b.State, b.Error = Failing, e.Error
 		} else if b.State == Sending && time.Since(e.Due) > overdueAfter {
 			b.State = Overdue

@@ -98,12 +98,14 @@ func TestBacklogIsMovedAndWokenAtThePace(t *testing.T) {
 	}
 }
 
-func TestAnEmailNeverBecomesACall(t *testing.T) {
+func TestOnlyARoutedEffectIsMoved(t *testing.T) {
 	f := newFixture(t)
-	f.put(table.Effect{ID: "fx_1", Address: buyer, State: table.Dead})
-	f.wantOutcomes(f.ops.RetryEffects(t.Context(), ops.EffectChoice{IDs: []string{"fx_1"}}, f.retryTo(hook)), ops.Refused)
-	if got := f.effect("fx_1"); got.Address != buyer || got.State != table.Dead {
-		t.Errorf("effect is %+v", got)
+	for address, kind := range map[string]string{buyer: "email", "postgres:hookonce": "changes", "task:ship": "task:ship", "timer:late": "timer:late"} {
+		f.put(table.Effect{ID: "fx_1", Type: kind, Address: address, State: table.Dead})
+		f.wantOutcomes(f.ops.RetryEffects(t.Context(), ops.EffectChoice{IDs: []string{"fx_1"}}, f.retryTo(hook)), ops.Refused)
+		if got := f.effect("fx_1"); got.Address != address || got.State != table.Dead {
+			t.Errorf("effect is %+v", got)
+		}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -65,6 +66,17 @@ func (f fixture) effectsOfFirst() []ops.Effect {
 	story, err := f.ops.Story(f.t.Context(), "evt_1")
 	f.check(err)
 	return story.Effects
+}
+
+// route applies the first event, and leaves its effects pending with their leases ended.
+func (f fixture) route(routes string) {
+	f.t.Helper()
+	f.check(f.worker(routes).Apply(f.t.Context(), stripeEvent("evt_1")))
+	for _, view := range f.effectsOfFirst() {
+		e := f.effect(view.ID)
+		e.HeldUntil = time.Time{}
+		f.check(f.Table.Swap(f.t.Context(), e.Token, e))
+	}
 }
 
 var first = ops.EventChoice{Names: []string{"evt_1"}}
@@ -171,9 +183,9 @@ func TestReplayKeepsKeysAndRunsNoHandler(t *testing.T) {
 
 func TestReplayToAMendedAddressKeepsTheFirstKey(t *testing.T) {
 	f := newFixture(t)
-	f.check(f.worker("*="+hook).Apply(t.Context(), stripeEvent("evt_1")))
+	f.route("*=" + hook)
 	id := ops.EffectChoice{IDs: []string{f.effectsOfFirst()[0].ID}}
-	f.wantOutcomes(f.ops.RetryEffects(t.Context(), id, hook+"/mended?token=old", 0), ops.Scheduled)
+	f.wantOutcomes(f.ops.RetryEffects(t.Context(), id, f.retryTo(hook+"/mended?token=old")), ops.Scheduled)
 
 	for _, token := range []string{"old", "rotated"} {
 		f.wantOutcomes(f.ops.DismissEffects(t.Context(), id), ops.Dismissed)
@@ -187,15 +199,16 @@ func TestReplayToAMendedAddressKeepsTheFirstKey(t *testing.T) {
 func TestReplayKeepsApartReceiversThatDifferOnlyInTheQuery(t *testing.T) {
 	f := newFixture(t)
 	a, b, c := hook+"?shop=a", hook+"?shop=b", hook+"?shop=c"
-	f.check(f.worker("*="+a+" *="+b).Apply(t.Context(), stripeEvent("evt_1")))
+	f.route("*=" + a + " *=" + b)
 	toA, toB := f.effectsOfFirst()[0].ID, f.effectsOfFirst()[1].ID
+	routeA, routeB := f.effect(toA).Route, f.effect(toB).Route
 	both := ops.EffectChoice{IDs: []string{toA, toB}}
 	f.wantOutcomes(f.ops.DismissEffects(t.Context(), both), ops.Dismissed, ops.Dismissed)
 
-	f.replay(first, "*="+b, ops.Scheduled)
+	f.replay(first, "sns:*="+a+" *="+b, ops.Scheduled)
 	f.replay(first, "*="+c+" *="+a+" *="+b, ops.Refused, ops.Scheduled, ops.Skipped)
-	if gotA, gotB := f.effect(toA), f.effect(toB); gotA.Address != a || gotB.Address != b {
-		t.Errorf("the keys now lead to %s and %s", gotA.Address, gotB.Address)
+	if gotA, gotB := f.effect(toA), f.effect(toB); gotA.Route != routeA || gotB.Route != routeB || routeA == routeB {
+		t.Errorf("the keys now lead to the routes %s and %s", gotA.Route, gotB.Route)
 	}
 }
 
@@ -211,6 +224,40 @@ func TestHistoryIsReplayedOnlyByName(t *testing.T) {
 	f.replay(first, "sns:*="+hook, ops.Refused)
 	f.await(ops.Counts{})
 	f.replay(ops.EventChoice{Names: []string{"evt_1", "evt_2"}}, "*="+hook, ops.Scheduled, ops.Scheduled)
+}
+
+func TestAnErasedEventIsNeverReplayed(t *testing.T) {
+	f := newFixture(t)
+	f.route("")
+	claim, err := f.Table.Claim(t.Context(), "stripe:evt_1")
+	f.check(err)
+	claim.Erased = true
+	f.check(f.Table.Commit(t.Context(), []table.Write{f.Table.PutClaim(*claim, claim.Attempt)}))
+	f.replay(first, "*="+hook, ops.Skipped)
+	f.replay(ops.EventChoice{}, "*="+hook, ops.Skipped)
+	f.await(ops.Counts{})
+}
+
+func TestARetryingEventShowsAndCanBeDismissed(t *testing.T) {
+	f := newFixture(t)
+	events, err := f.Queues.Open(t.Context(), queue.Events)
+	f.check(err)
+	f.check(events.Send(t.Context(), queue.Job{Event: stripeEvent("evt_1")}))
+	stop := f.run(f.worker("", func(m *worker.Mux) {
+		m.Handle("stripe:*", func(context.Context, event.Event, *worker.Tx) error { return errors.New("not yet") })
+	}))
+	awstest.Eventually(t, "the second failure shows", func() bool {
+		story, err := f.ops.Story(t.Context(), "evt_1")
+		return err == nil && story.State == table.Retrying && story.Failures >= 2 && strings.Contains(story.Error, "not yet")
+	})
+	stop()
+	if status, err := f.ops.Status(t.Context()); err != nil || status.EventsRetrying != 1 {
+		t.Errorf("status is %+v, %v", status, err)
+	}
+	f.wantOutcomes(f.ops.DismissEvents(t.Context(), first), ops.Dismissed)
+	f.run(f.worker("", counting(nil)))
+	f.await(ops.Counts{})
+	f.wantCommits(0)
 }
 
 func largeEvent() event.Event {
@@ -241,7 +288,7 @@ func TestALargePayloadIsHeldWhileAnEffectNeedsIt(t *testing.T) {
 	id := ops.EffectChoice{IDs: []string{f.effectsOfFirst()[0].ID}}
 	f.wantOutcomes(f.ops.DismissEffects(t.Context(), id), ops.Dismissed)
 	f.wantHeld(false)
-	f.wantOutcomes(f.ops.RetryEffects(t.Context(), id, "", 0), ops.Scheduled)
+	f.wantOutcomes(f.ops.RetryEffects(t.Context(), id, ops.Retry{}), ops.Scheduled)
 	f.wantHeld(true)
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"iter"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -56,6 +57,9 @@ func (s *Stack) RetryEffects(ctx context.Context, choice EffectChoice, retry Ret
 		outcome: Scheduled,
 		wakes:   retry.To == nil,
 		edit: func(e table.Effect, again bool) (table.Effect, error) {
+			if retry.To != nil && (e.IsTask() || !strings.Contains(e.Type, ":")) {
+				return e, errors.New("only a routed event or fact can be sent elsewhere")
+			}
 			return delivery.Retry{Due: nextDue(), To: retry.To, Again: retry.Again && again}.Reopen(e)
 		},
 	})

@@ -1,6 +1,7 @@
 package ops_test
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"log/slog"
@@ -93,6 +94,7 @@ func (f fixture) put(e table.Effect) table.Effect {
 	if strings.HasPrefix(e.Address, table.Mailto) {
 		e.Lane, e.AtMostOnce, e.InDoubt = table.MailLane, true, e.InDoubt || e.State == table.Uncertain
 	}
+	e.Type = cmp.Or(e.Type, "shop:order")
 	if e.Created.IsZero() {
 		e.Created = e.Opened
 	}
