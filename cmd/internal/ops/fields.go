@@ -39,7 +39,9 @@ func (r Record) Fields() (fields []Field) {
 			name := key.String()
 			path := append(slices.Clip(path), name)
 			switch {
-			case path[0] == "id", billed && path[0] == bookkeeping, value.String() == "":
+			case path[0] == "id", value.String() == "":
+			case billed && path[0] == "confirmation" && value.Str == "queued":
+				// The record never learns what became of its email, so this would be out of date.
 			case value.Type == gjson.JSON && len(path) < maxFieldDepth:
 				walk(path, value, currency)
 			default:
@@ -51,12 +53,9 @@ func (r Record) Fields() (fields []Field) {
 			}
 		}
 	}
-	walk(nil, gjson.ParseBytes(r.Data), "")
+	walk(nil, gjson.ParseBytes(r.public()), "")
 	return fields
 }
-
-// bookkeeping is the field in which billing keeps what it computes a record from.
-const bookkeeping = "merge"
 
 func plainText(value gjson.Result) string {
 	if value.Type == gjson.String {

@@ -21,11 +21,27 @@ var BillingKinds = billing.Kinds()
 // Record is a stored record. Its Version is 0 if it does not exist.
 type Record table.Record
 
+// public is the record's data. One of billing's is brought up to the present format, and loses billing's bookkeeping.
+func (r Record) public() []byte {
+	if !gjson.GetBytes(r.Data, "merge").Exists() {
+		return r.Data
+	}
+	opened, err := billing.Open(r.Kind, r.Data)
+	if err != nil {
+		return r.Data
+	}
+	data, err := json.Marshal(opened)
+	if err != nil {
+		return r.Data
+	}
+	return data
+}
+
 // MarshalJSON gives the record's fields, digit for digit, beside the one "id" under which it is stored.
 func (r Record) MarshalJSON() ([]byte, error) {
 	id, err := json.Marshal(r.ID)
 	object := append([]byte(`{"id":`), id...)
-	for name, value := range gjson.ParseBytes(r.Data).ForEach {
+	for name, value := range gjson.ParseBytes(r.public()).ForEach {
 		if name.Str != "id" {
 			object = append(object, ","+name.Raw+":"+value.Raw...)
 		}
