@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
@@ -19,7 +20,7 @@ import (
 type account struct{ Balance int }
 
 func message(id any) event.Event {
-	return event.Event{Source: event.SQS, ID: fmt.Sprint(id), Type: "message", Body: []byte("{}")}
+	return event.Event{Source: event.SQS, ID: fmt.Sprint(id), Type: "message", Time: time.Now(), Body: []byte("{}")}
 }
 
 func check(t *testing.T, err error) {
@@ -99,17 +100,43 @@ func TestOppositeTransfersInTwoProcessesAddUpAndOneEventGetsTheKey(t *testing.T)
 	}
 }
 
-func TestAVersionRisesOnlyWithAChange(t *testing.T) {
+func TestAVersionRisesOnlyWithAChangeAndPastADeletionOrARebuiltTable(t *testing.T) {
 	t.Parallel()
-	s := awstest.New(t)
-	for i, want := range []struct{ balance, version int }{{1, 1}, {1, 1}, {2, 2}} {
-		check(t, dedupe.New(s.AWS, s.Name).Apply(t.Context(), message(i), func(tx *dedupe.Tx) error {
+	s, events := awstest.New(t), 0
+	version := func(s *awstest.Stack, change func(*dedupe.Tx) int64) (v int64) {
+		events++
+		check(t, dedupe.New(s.AWS, s.Name).Apply(t.Context(), message(events), func(tx *dedupe.Tx) error { v = change(tx); return nil }))
+		return v
+	}
+	put := func(balance int) func(*dedupe.Tx) int64 {
+		return func(tx *dedupe.Tx) int64 {
 			tx.Put("account", "a", account{99})
-			if version := tx.Put("account", "a", account{want.balance}); int(version) != want.version {
-				t.Errorf("event %d got version %d", i, version)
-			}
-			return nil
-		}))
+			return tx.Put("account", "a", account{balance})
+		}
+	}
+	first, same, second := version(s, put(1)), version(s, put(1)), version(s, put(2))
+	time.Sleep(5 * time.Millisecond)
+	if rebuilt := version(awstest.New(t), put(1)); same != first || second <= first || rebuilt <= second {
+		t.Errorf("the versions are %d, %d, %d, and %d in a new table", first, same, second, rebuilt)
+	}
+
+	// Another process, whose clock is a day ahead, wrote the record last.
+	read, err := s.Table.Record(t.Context(), "account", "a")
+	check(t, err)
+	ahead := read.Next([]byte("{}"), time.Now().Add(24*time.Hour))
+	check(t, s.Table.Commit(t.Context(), []types.TransactWriteItem{s.Table.ReplaceRecord(read, ahead)}))
+	deleted := version(s, func(tx *dedupe.Tx) int64 { return tx.Delete("account", "a") })
+	for r := range s.Table.Records(t.Context(), "account") {
+		t.Errorf("the deleted record is listed as %+v", r)
+	}
+	again := version(s, func(tx *dedupe.Tx) int64 {
+		if found, _ := tx.Get("account", "a", &account{}); found {
+			t.Error("the deleted record is found")
+		}
+		return put(1)(tx)
+	})
+	if deleted <= ahead.Version || again <= deleted {
+		t.Errorf("the versions are %d, %d and %d", ahead.Version, deleted, again)
 	}
 }
 
@@ -125,7 +152,7 @@ func TestAFailedConditionOfYourOwnIsAnErrorOrARerun(t *testing.T) {
 	}
 	write := func(tx *dedupe.Tx) error { tx.Write(insert(1)); return nil }
 	check(t, guard.Apply(t.Context(), message(1), write))
-	if err := guard.Apply(t.Context(), message(2), write); err == nil || !strings.Contains(err.Error(), "write to table "+own.Name+" failed") {
+	if err := guard.Apply(t.Context(), message(2), write); err == nil || !strings.Contains(err.Error(), `item pk="1" of table `+own.Name+" failed") {
 		t.Errorf("got %v", err)
 	}
 	runs := 0
@@ -161,7 +188,7 @@ func TestAClaimInANewerFormatIsRetriedAndNotOverwritten(t *testing.T) {
 	t.Parallel()
 	s := awstest.New(t)
 	check(t, s.Table.Commit(t.Context(), []types.TransactWriteItem{{Put: &types.Put{TableName: &s.Name, Item: map[string]types.AttributeValue{
-		"pk": &types.AttributeValueMemberS{Value: "claim#sqs:1"}, "v": &types.AttributeValueMemberN{Value: "2"},
+		"pk": &types.AttributeValueMemberS{Value: "claim#sqs:1"}, "v": &types.AttributeValueMemberN{Value: "3"},
 	}}}}))
 	err := dedupe.New(s.AWS, s.Name).Apply(t.Context(), message(1), func(*dedupe.Tx) error { return nil })
 	if !errors.Is(err, dedupe.ErrUnavailable) || !strings.Contains(err.Error(), "upgrade hookonce") {

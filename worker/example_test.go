@@ -8,7 +8,6 @@ import (
 
 	"github.com/hookonce/hookonce/dedupe"
 	"github.com/hookonce/hookonce/event"
-	"github.com/hookonce/hookonce/internal/testkit/local"
 	"github.com/hookonce/hookonce/worker"
 	"github.com/hookonce/hookonce/worker/workertest"
 )
@@ -16,11 +15,11 @@ import (
 // newExampleWorker runs on the embedded AWS. A program passes its handlers to cli.Main, or
 // calls worker.New with the result of the SDK's config.LoadDefaultConfig.
 func newExampleWorker(ctx context.Context, register func(*worker.Mux)) *worker.Worker {
-	name, err := local.NewStack(ctx)
+	awsConfig, name, err := workertest.Emulate(ctx)
 	if err != nil {
 		log.Fatal(err)
 	}
-	w, err := worker.New(ctx, worker.Config{AWS: local.AWS(), Name: name}, register)
+	w, err := worker.New(ctx, worker.Config{AWS: awsConfig, Name: name}, register)
 	if err != nil {
 		log.Fatal(err)
 	}

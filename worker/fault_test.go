@@ -30,9 +30,9 @@ var life = []step{
 	{name: "read the record", op: "BatchGetItem", request: []string{"record#"}},
 	{name: "commit", op: "TransactWriteItems"},
 	{name: "delete", op: "DeleteMessageBatch"},
-	{name: "lease the email", op: "PutItem", request: []string{"mailto:", `"leased"`}},
-	{name: "mark the email sent", op: "PutItem", request: []string{"mailto:", `"sent"`}},
-	{name: "mark the order sent", op: "PutItem", request: []string{"shop:sold", `"sent"`}},
+	{name: "lease the email", op: "PutItem", request: []string{"mailto:", `"doubt"`}},
+	{name: "mark the email sent", op: "BatchWriteItem", request: []string{"mailto:", `"sent"`}},
+	{name: "mark the order sent", op: "BatchWriteItem", request: []string{"shop:sold", `"sent"`}},
 	{name: "sweep", op: "Query"},
 }
 

@@ -11,10 +11,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sns"
 
 	"github.com/hookonce/hookonce/event"
+	"github.com/hookonce/hookonce/internal/delivery"
 	"github.com/hookonce/hookonce/internal/queue"
 	"github.com/hookonce/hookonce/internal/table"
 	"github.com/hookonce/hookonce/worker"
-	"github.com/hookonce/hookonce/worker/outbox"
 )
 
 // formatEvent is laid out like Stripe's, so that its packed form leans on the dictionary.
@@ -64,7 +64,7 @@ func TestDataOfFormat1StillOpens(t *testing.T) {
 	if r.sales() != 2 || len(r.mailbox.Emails()) != 2 || r.effects(table.Sent) != 4 || !bytes.Equal(stored.Body, formatEvent("evt_stored")) {
 		t.Errorf("%d sales, %d emails, %d effects sent, and the payload %s", r.sales(), len(r.mailbox.Emails()), r.effects(table.Sent), stored.Body)
 	}
-	again := must(outbox.NewEffect(nil, stored, "shop:sold", *topic.TopicArn, func(string) ([]byte, error) { return nil, nil }))
+	again := delivery.Destination{Address: *topic.TopicArn}.Number(nil, stored.Key(), "shop:sold")
 	if must(r.Table.Effect(t.Context(), again.ID)) == nil {
 		t.Error("idempotency keys have changed")
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 // handlerTimeout bounds one run of an event's handlers, apart from the time that they wait for the table.
-const handlerTimeout = 30 * time.Second
+var handlerTimeout = 30 * time.Second
 
 // Handler reads and stages writes through tx. It must do nothing to the outside world, because it
 // may run more than once for an event; exactly one run is committed.

@@ -81,19 +81,25 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func (r *rig) worker(h worker.Handler) *worker.Worker {
-	return must(worker.New(r.t.Context(), r.cfg, func(m *worker.Mux) {
+func handlingAll(h worker.Handler) func(*worker.Mux) {
+	return func(m *worker.Mux) {
 		m.Emits("shop:sold")
 		if h != nil {
 			m.Handle("*", h)
 		}
-	}))
+	}
+}
+
+func (r *rig) worker(h worker.Handler) *worker.Worker {
+	return must(worker.New(r.t.Context(), r.cfg, handlingAll(h)))
 }
 
 // start runs a worker until stop, which returns once it has drained.
-func (r *rig) start(h worker.Handler) (stop func()) {
+func (r *rig) start(h worker.Handler) (stop func()) { return r.startWith(handlingAll(h)) }
+
+func (r *rig) startWith(register ...func(*worker.Mux)) (stop func()) {
 	ctx, cancel := context.WithCancel(r.t.Context())
-	w, ended := r.worker(h), make(chan error, 1)
+	w, ended := must(worker.New(r.t.Context(), r.cfg, register...)), make(chan error, 1)
 	go func() { ended <- w.Run(ctx) }()
 	stop = sync.OnceFunc(func() {
 		cancel()

@@ -109,8 +109,8 @@ func TestAFailingHandlerLeavesNothingAndItsRetryAppliesTheEvent(t *testing.T) {
 			})
 			r.post(stripeEvent("evt_1"))
 			awstest.Eventually(t, "the handler has failed", func() bool { return r.outcomes("retry") > 0 })
-			if r.claim("stripe:evt_1") != nil || r.effects(table.Pending) != 0 {
-				t.Error("the failed attempt left a claim or an effect")
+			if claim := r.claim("stripe:evt_1"); claim.State != table.Retrying || claim.Failures == 0 || claim.Error == "" || r.effects(table.Pending) != 0 {
+				t.Errorf("the failed attempt left an effect, or the claim %+v", claim)
 			}
 			r.wantSold(0)
 			mended.Store(true)
@@ -399,7 +399,7 @@ func (r *rig) sendRaw(kind queue.Kind, body string) string {
 func TestAnUnreadableMessageIsDeadLetteredAndANewerOneIsKept(t *testing.T) {
 	r := newRig(t)
 	r.sendRaw(queue.Events, string(stripeEvent("evt_forged")))
-	r.sendRaw(queue.Events, `{"v":2,"source":"stripe","id":"evt_newer"}`)
+	r.sendRaw(queue.Events, `{"v":3,"source":"stripe","id":"evt_newer"}`)
 	r.post(stripeEvent("evt_1"))
 	stop := r.start(sell)
 	awstest.Eventually(t, "all three are dealt with", func() bool {

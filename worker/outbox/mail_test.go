@@ -16,11 +16,16 @@ import (
 	"net/mail"
 	"net/textproto"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/hookonce/hookonce/internal/delivery"
 
 	"github.com/emersion/go-sasl"
 	"github.com/emersion/go-smtp"
@@ -83,22 +88,29 @@ func TestWhatEachSMTPReplyMakesOfAnEmail(t *testing.T) {
 		{"MAIL", "550 sender not verified", table.Pending},
 		{"RCPT", "550 no buyer@example.com here", table.Dead},
 		{"RCPT", "452 later", table.Pending},
+		{"RCPT", "550 no BUYER@Example.COM here", table.Dead},
+		{"RCPT", "550 user Buyer unknown", table.Dead},
+		{"RCPT", "552 5.2.2 mailbox quota exceeded", table.Dead},
+		{"RCPT", "550 5.4.1 Recipient address rejected: Access denied", table.Dead},
+		{"RCPT", "554 5.7.1 Relay access denied", table.Pending},
+		{"DATA", "550 5.4.5 Daily user sending limit exceeded", table.Pending},
+		{".", "550 5.4.5 quota", table.Pending},
+		{".", "554 Message rejected: Email address is not verified", table.Pending},
 		{"DATA", hangUp, table.Pending},
 	} {
 		t.Run(c.verb+" "+c.reply, func(t *testing.T) {
 			address, taken := scriptedServer(t, map[string]string{c.verb: c.reply})
 			r := newRig(t, Config{MailURL: "smtp://user:hush@" + address})
-			e := r.try(emailEffect(Email{}))
+			e := r.try(r.email(Email{}))
 			r.wantState(e, c.state)
 			if c.state != table.Pending {
 				before := taken.Load()
 				r.sweepAll()
-				r.attempt(t.Context(), job{id: e.ID})
 				if taken.Load() != before || before > 1 {
 					t.Errorf("the server took the message %d times", taken.Load())
 				}
 			}
-			if shown := r.log.String(); strings.Contains(shown+e.Error, "hush") || strings.Contains(shown, "buyer@") {
+			if shown := r.log.String(); strings.Contains(shown+e.Error, "hush") || strings.Contains(strings.ToLower(shown), "buyer") {
 				t.Errorf("it shows %s", shown)
 			}
 		})
@@ -176,8 +188,8 @@ func TestAnEmailArrivesAsWrittenAndItsSubjectAddsNoHeader(t *testing.T) {
 	box := must(local.NewMailbox(t.Context(), nil))
 	defer box.Close()
 	r := newRig(t, Config{MailURL: box.URL})
-	r.try(emailEffect(Email{Subject: "€5\r\nBcc: other@example.com", Text: "Grüße\n.\nend", HTML: "<p>Grüße</p>"}))
-	r.try(emailEffect(Email{To: "o'second+tag@example.com", Text: "Only text."}))
+	r.try(r.email(Email{Subject: "€5\r\nBcc: other@example.com", Text: "Grüße\n.\nend", HTML: "<p>Grüße</p>"}))
+	r.try(r.email(Email{To: "o'second+tag@example.com", ReplyTo: "help@example.com", Text: "Only text."}))
 
 	got := box.Emails()[0]
 	header := must(mail.ReadMessage(bytes.NewReader(got.Raw))).Header
@@ -185,7 +197,8 @@ func TestAnEmailArrivesAsWrittenAndItsSubjectAddsNoHeader(t *testing.T) {
 		!strings.Contains(got.Text, "Grüße\r\n.\r\nend") || !strings.Contains(got.HTML, "<p>Grüße</p>") {
 		t.Errorf("got %+v\n%s", got.Subject, got.Raw)
 	}
-	if second := box.Emails()[1]; second.To != "o'second+tag@example.com" || strings.TrimSpace(second.Text) != "Only text." {
+	if second := box.Emails()[1]; second.To != "o'second+tag@example.com" || strings.TrimSpace(second.Text) != "Only text." ||
+		!containsText(second.Raw, "Reply-To: <help@example.com>") {
 		t.Errorf("got %s", second.Raw)
 	}
 	for _, address := range []string{"", "buyer", "a@example.com, b@example.com", "A <a@example.com>", "a@example.com\r\nRCPT TO:<b@example.com>", "ü@example.com"} {
@@ -195,28 +208,47 @@ func TestAnEmailArrivesAsWrittenAndItsSubjectAddsNoHeader(t *testing.T) {
 	}
 }
 
-func TestAnEmailWhoseLeaseExpiredIsUncertainAndNotSent(t *testing.T) {
+func TestAnEmailWhoseSenderStoppedIsUncertainAndNotSent(t *testing.T) {
 	t.Parallel()
 	address, taken := scriptedServer(t, nil)
 	r := newRig(t, Config{MailURL: "smtp://" + address})
-	e := r.store(emailEffect(Email{}), due, func(e *Effect) { e.Leased = true })
+	e := r.store(r.email(Email{}), due, func(e *table.Effect) { e.InDoubt, e.HeldUntil = true, e.Due })
 	r.sweepAll()
-	if r.wantState(e, table.Uncertain); taken.Load() != 0 {
-		t.Error("it was sent again")
+	// The token stays, so that a holder that was only paused can still say what happened.
+	if r.wantState(e, table.Uncertain); taken.Load() != 0 || r.read(e).Token != e.Token {
+		t.Error("it was sent again, or changed hands")
 	}
-	// A holder that was only paused can still say what happened.
-	must(0, r.write(t.Context(), e.Token, r.outcome(e, nil)))
+
+	// A provider's report settles it.
+	must(0, r.Report(t.Context(), e.ID, "Send", ""))
 	r.wantState(e, table.Sent)
+}
+
+func TestAnEmailThatMayHaveArrivedGoesAgainOnlyOnPurpose(t *testing.T) {
+	t.Parallel()
+	address, taken := scriptedServer(t, nil)
+	r := newRig(t, Config{MailURL: "smtp://" + address})
+	e := r.try(r.email(Email{}))
+	if err := r.change(e, delivery.Retry{Due: time.Now()}.Reopen); err == nil || !strings.Contains(err.Error(), "--again") {
+		t.Errorf("got %v", err)
+	}
+	must(0, r.change(e, delivery.Retry{Due: time.Now(), Again: true}.Reopen))
+	r.sweepAll()
+	if e = r.read(e); taken.Load() != 2 || e.Attempts != 2 || len(e.History) != 3 || !e.History[1].Operator {
+		t.Errorf("%d emails, and the history %+v", taken.Load(), e.History)
+	}
 }
 
 func TestRacersForOneEmailSendItOnce(t *testing.T) {
 	t.Parallel()
 	address, taken := scriptedServer(t, nil)
-	r := newRig(t, Config{MailURL: "smtp://" + address})
-	e := r.store(emailEffect(Email{}), due)
+	cfg := Config{MailURL: "smtp://" + address}
+	r := newRig(t, cfg)
+	e := r.store(r.email(Email{}), due)
 	var racers sync.WaitGroup
 	for range 16 {
-		racers.Go(func() { r.attempt(t.Context(), job{id: e.ID, effect: &e}) })
+		racer := r.restarted(cfg)
+		racers.Go(func() { racer.Start([]table.Effect{e}); racer.Drain(t.Context()) })
 	}
 	racers.Wait()
 	if r.wantState(e, table.Sent); taken.Load() != 1 {
@@ -224,23 +256,117 @@ func TestRacersForOneEmailSendItOnce(t *testing.T) {
 	}
 }
 
+// slowServer is a mail server with a limit on connections, which puts off one domain and takes its time.
+type slowServer struct {
+	smtp.Session
+	open, mostOpen  *atomic.Int32
+	greeting, reply time.Duration
+	taken           *sync.Map
+	to              string
+}
+
+func (s slowServer) start(t *testing.T, limit int32) (url string, mostOpen *atomic.Int32, taken func() int) {
+	t.Helper()
+	s.open, s.mostOpen, s.taken = new(atomic.Int32), new(atomic.Int32), new(sync.Map)
+	server := smtp.NewServer(smtp.BackendFunc(func(*smtp.Conn) (smtp.Session, error) {
+		open := s.open.Add(1)
+		if open > limit {
+			s.open.Add(-1)
+			return nil, &smtp.SMTPError{Code: 421, Message: "too many connections"}
+		}
+		s.mostOpen.Store(max(s.mostOpen.Load(), open))
+		time.Sleep(s.greeting)
+		return new(s), nil
+	}))
+	server.ErrorLog = log.New(io.Discard, "", 0)
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	go func() { _ = server.Serve(listener) }()
+	t.Cleanup(func() { _ = server.Close() })
+	return "smtp://" + listener.Addr().String(), s.mostOpen, func() (n int) {
+		for range s.taken.Range {
+			n++
+		}
+		return n
+	}
+}
+
+func (*slowServer) Mail(string, *smtp.MailOptions) error { return nil }
+func (*slowServer) Reset()                               {}
+func (s *slowServer) Logout() error                      { s.open.Add(-1); return nil }
+
+func (s *slowServer) Rcpt(to string, _ *smtp.RcptOptions) error {
+	if s.to = to; strings.HasSuffix(to, "@full.example") {
+		return &smtp.SMTPError{Code: 450, Message: "later"}
+	}
+	return nil
+}
+
+func (s *slowServer) Data(r io.Reader) error {
+	if _, err := io.Copy(io.Discard, r); err != nil {
+		return err
+	}
+	s.taken.Store(new(s.to), true)
+	time.Sleep(s.reply)
+	return nil
+}
+
+func TestMailsWidthFollowsWhatTheServerAllows(t *testing.T) {
+	t.Parallel()
+	for _, limit := range []int32{3, 1000} {
+		url, mostOpen, taken := slowServer{reply: 40 * time.Millisecond}.start(t, limit)
+		r := newRig(t, Config{MailURL: url}, func(c *delivery.Config) { c.RetryBase = 200 * time.Millisecond })
+		r.Start(r.storeAll(r.emails(100, "example.com")))
+		r.run()
+		awstest.Eventually(t, "all are sent", func() bool { return r.count(table.Sent) == 100 })
+		if taken() != 100 || limit > 3 && mostOpen.Load() <= mailStartWidth {
+			t.Errorf("with %d connections allowed: %d emails over at most %d", limit, taken(), mostOpen.Load())
+		}
+	}
+}
+
+func TestADomainThatPutsMailOffHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	url, _, taken := slowServer{}.start(t, 1000)
+	r := newRig(t, Config{MailURL: url}, slowRetries)
+	r.Start(r.storeAll(slices.Concat(r.emails(100, "full.example"), r.emails(5, "example.com"), r.emails(200, "full.example")[100:])))
+	awstest.Eventually(t, "the good ones have arrived", func() bool { return taken() == 5 })
+}
+
+// impatient gives a sender's attempts less time.
+type impatient struct{ Sender }
+
+func (s impatient) Target(address string) (Target, bool) {
+	target, own := s.Sender.Target(address)
+	target.Timeout = 4 * time.Second
+	return target, own
+}
+
+func TestASlowGreetingTakesNoTimeFromTheFinalDot(t *testing.T) {
+	t.Parallel()
+	url, _, _ := slowServer{greeting: 2100 * time.Millisecond, reply: 2100 * time.Millisecond}.start(t, 1)
+	cfg := Config{MailURL: url, MailFrom: "billing@example.com"}
+	r := newRig(t, cfg, func(c *delivery.Config) {
+		c.Routes = must(delivery.Adapt([]Sender{impatient{must(newMailSender(aws.Config{}, cfg))}}).ParseRoutes(""))
+	})
+	r.wantState(r.try(r.email(Email{})), table.Sent)
+}
+
 func TestADrainWaitsForAnEmailUnderWayAndKeepsItsLease(t *testing.T) {
 	t.Parallel()
 	arrived, reply := make(chan struct{}), make(chan struct{})
 	box := must(local.NewMailbox(t.Context(), func(local.Email) { close(arrived); <-reply }))
 	defer box.Close()
-	r := newRig(t, Config{MailURL: box.URL})
-	r.host.Lease = 2 * time.Second
-	e := r.store(emailEffect(Email{}))
-	r.Start([]Effect{e})
+	r := newRig(t, Config{MailURL: box.URL}, func(c *delivery.Config) { c.Lease = 2 * time.Second })
+	e := r.store(r.email(Email{}))
+	r.Start([]table.Effect{e})
 	<-arrived
 
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
 	var draining sync.WaitGroup
 	draining.Go(func() { r.Drain(ended) })
-	first := r.read(e).Due
-	awstest.Eventually(t, "the lease is renewed", func() bool { return r.read(e).Due.After(first) })
+	first := r.read(e).HeldUntil
+	awstest.Eventually(t, "the lease is renewed", func() bool { return r.read(e).HeldUntil.After(first) })
 	close(reply)
 	draining.Wait()
 	r.wantState(e, table.Sent)
@@ -258,6 +384,9 @@ func TestWhatEachSESReplyMakesOfAnEmail(t *testing.T) {
 		{func(awstest.Call) awstest.Reply { return awstest.Error(429, "TooManyRequestsException") }, table.Pending},
 		{func(awstest.Call) awstest.Reply { return awstest.Error(403, "AccessDeniedException") }, table.Pending},
 		{func(awstest.Call) awstest.Reply { return awstest.Error(400, "MessageRejected") }, table.Dead},
+		{func(awstest.Call) awstest.Reply {
+			return awstest.JSON(400, map[string]any{"__type": "MessageRejected", "message": "Email address is not verified."})
+		}, table.Pending},
 	} {
 		r := newRig(t, Config{MailURL: "ses://"})
 		var sends atomic.Int32
@@ -268,7 +397,7 @@ func TestWhatEachSESReplyMakesOfAnEmail(t *testing.T) {
 			sends.Add(1)
 			return c.reply(call)
 		})
-		if r.wantState(r.try(emailEffect(Email{})), c.state); sends.Load() != 1 {
+		if r.wantState(r.try(r.email(Email{})), c.state); sends.Load() != 1 {
 			t.Errorf("%s: SES was called %d times", c.state, sends.Load())
 		}
 	}
@@ -276,6 +405,8 @@ func TestWhatEachSESReplyMakesOfAnEmail(t *testing.T) {
 	r := newRig(t, Config{MailURL: "ses://"})
 	unreachable := r.AWS
 	unreachable.BaseEndpoint = new("http://127.0.0.1:1")
-	r.mail.ses = newSESSender(unreachable)
-	r.wantState(r.try(emailEffect(Email{})), table.Pending)
+	r = r.restarted(Config{}, func(c *delivery.Config) {
+		c.Routes = must(delivery.Adapt(must(Senders(unreachable, Config{MailURL: "ses://", MailFrom: "a@example.com"}))).ParseRoutes(""))
+	})
+	r.wantState(r.try(r.email(Email{})), table.Pending)
 }

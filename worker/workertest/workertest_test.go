@@ -64,7 +64,7 @@ func TestEachEventIsRerunAndRepeatedYetCommittedOnce(t *testing.T) {
 	var stored seats
 	facts := stack.Facts("shop:changed")
 	if !stack.Record("seats", "a", &stored) || stored.N != 3 || runs != 6 || len(stack.Records("seats")) != 1 || len(stack.Emails()) != 1 ||
-		len(facts) != 3 || facts[2].Version != 3 || string(facts[2].Data) != `{"N":3}` || fmt.Sprint(stack.Items("greeted")) != "[map[id:a]]" {
+		len(facts) != 3 || facts[2].Version <= facts[1].Version || string(facts[2].Data) != `{"N":3}` || fmt.Sprint(stack.Items("greeted")) != "[map[id:a]]" {
 		t.Errorf("%d runs gave %+v, %+v, %+v and %v", runs, stored, stack.Emails(), facts, stack.Items("greeted"))
 	}
 	if _, notJSON := errors.AsType[*json.SyntaxError](stack.Try(workertest.SQS("not JSON"))); !notJSON {
