@@ -11,18 +11,18 @@ import (
 	"github.com/stripe/stripe-go/v76/webhook"
 
 	"github.com/hookonce/hookonce/ingest"
-	"github.com/hookonce/hookonce/internal/testkit/local"
+	"github.com/hookonce/hookonce/worker/workertest"
 )
 
 // The endpoint is an http.Handler, so it can be part of a server that you already have.
 func Example() {
 	ctx := context.Background()
 	// This runs on the embedded AWS. A program passes the result of the SDK's config.LoadDefaultConfig.
-	name, err := local.NewStack(ctx)
+	awsConfig, name, err := workertest.Emulate(ctx)
 	if err != nil {
 		log.Fatal(err)
 	}
-	endpoint, err := ingest.New(ctx, ingest.Config{AWS: local.AWS(), Name: name, StripeSecret: "whsec_ours"})
+	endpoint, err := ingest.New(ctx, ingest.Config{AWS: awsConfig, Name: name, StripeSecret: "whsec_ours"})
 	if err != nil {
 		log.Fatal(err)
 	}

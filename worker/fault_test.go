@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -105,7 +106,7 @@ func TestTheFaultsCoverEveryCallOfAnEventsLife(t *testing.T) {
 	r := newRig(t)
 	stop := r.start(sell)
 	r.Intercept(func(c awstest.Call) awstest.Reply {
-		startUp := c.Op == "DescribeTable" || c.Op == "GetQueueUrl"
+		startUp := c.Op == "DescribeTable" || strings.HasPrefix(c.Op, "GetQueue") || bytes.Contains(c.Body, []byte("worker#"))
 		if !startUp && c.Op != "ReceiveMessage" && !slices.ContainsFunc(life, func(s step) bool { return s.is(c) }) {
 			t.Errorf("no step covers this %s: %.200s", c.Op, c.Body)
 		}

@@ -55,6 +55,8 @@ type Worker struct {
 	queues queue.Client
 	// outcomeQueue is the events queue, once a task or a timer has needed it.
 	outcomeQueue atomic.Pointer[queue.Queue]
+	// lastBeat is when HandleSQS last wrote a heartbeat.
+	lastBeat time.Time
 
 	tracer   tracing.Tracer
 	metrics  metrics.Registry

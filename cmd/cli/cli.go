@@ -29,11 +29,12 @@ const version = "0.2.0"
 type commands struct {
 	Local localCommands `embed:""`
 
-	Serve  serveCommand  `cmd:"" group:"Run" help:"Run the endpoint and the worker."`
-	Ingest ingestCommand `cmd:"" group:"Run" help:"Run the endpoint alone."`
-	Worker workerCommand `cmd:"" group:"Run" help:"Run the worker alone."`
-	Setup  setupCommand  `cmd:"" group:"Run" help:"Create the table and the queues, where Terraform is not used. Safe to repeat."`
-	Send   sendCommand   `cmd:"" group:"Try" help:"Sign and post Stripe events from files, or built-in samples."`
+	Serve   serveCommand   `cmd:"" group:"Run" help:"Run the endpoint and the worker."`
+	Ingest  ingestCommand  `cmd:"" group:"Run" help:"Run the endpoint alone."`
+	Worker  workerCommand  `cmd:"" group:"Run" help:"Run the worker alone."`
+	Setup   setupCommand   `cmd:"" group:"Run" help:"Create the table and the queues, where Terraform is not used. Safe to repeat."`
+	Connect connectCommand `cmd:"" group:"Run" help:"Create or update Stripe's webhook endpoint, and store its secret. Safe to repeat."`
+	Send    sendCommand    `cmd:"" group:"Try" help:"Sign and post Stripe events from files, or built-in samples."`
 
 	Status  statusCommand  `cmd:"" group:"Operate" help:"Count what is under way and what waits for an operator."`
 	Doctor  doctorCommand  `cmd:"" group:"Operate" help:"Check settings, permissions and resources, and say how to mend each."`
@@ -46,6 +47,7 @@ type commands struct {
 	Customers customersCommand `cmd:"" group:"Operate" help:"Look a person up, or erase their data."`
 	Migrate   migrateCommand   `cmd:"" group:"Operate" help:"Make what 0.1 stored findable by customer, once after an upgrade."`
 	Restore   restoreCommand   `cmd:"" group:"Operate" help:"Put a table that was restored from a backup into service."`
+	Sync      syncCommand      `cmd:"" group:"Operate" help:"Create the schema in your PostgreSQL and copy every record to it, or fill an HTTP route."`
 	Reconcile reconcileCommand `cmd:"" group:"Operate" help:"Compare Stripe with the records, or with an export of your own, and mend what is missing."`
 
 	Version kong.VersionFlag `help:"Print the version."`

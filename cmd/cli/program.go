@@ -55,7 +55,7 @@ func (a *app) workerSetup(cfg aws.Config, name string, s workerSettings, shared 
 	if err == nil {
 		c.Stripe, err = s.askClient(cfg, testMode)
 	}
-	builtIn := []func(*worker.Mux){shared.declare, a.declareDoors, s.readers(name, testMode)}
+	builtIn := []func(*worker.Mux){s.answerProbes, s.mirror, shared.declare, a.declareDoors, s.readers(name, testMode)}
 	return c, slices.Concat(builtIn, a.register), err
 }
 

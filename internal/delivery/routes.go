@@ -121,15 +121,16 @@ type Destination struct {
 	AtMostOnce     bool
 }
 
-// probePrefix begins the types of the events with which `doctor` tests a stack. No receiver gets them.
-const probePrefix = "hookonce.probe"
+// ownPrefix begins the types of the events that hookonce makes itself, to test a stack or to
+// correct its books. No receiver gets them.
+const ownPrefix = "hookonce."
 
 // soleRoute stands for the one route to an address, whatever its credentials are by now.
 const soleRoute = "*"
 
 // Matching lists, once each, where an event or fact of that name goes.
 func (r Routes) Matching(name string) (destinations []Destination) {
-	if _, kind, _ := strings.Cut(name, ":"); strings.HasPrefix(kind, probePrefix) {
+	if _, kind, _ := strings.Cut(name, ":"); strings.HasPrefix(kind, ownPrefix) {
 		return nil
 	}
 	for _, rt := range r.routes {

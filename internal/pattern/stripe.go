@@ -3,6 +3,7 @@ package pattern
 import (
 	_ "embed"
 	"log/slog"
+	"regexp"
 	"strings"
 )
 
@@ -11,10 +12,12 @@ import (
 //go:embed stripe_types.txt
 var stripeTypes string
 
+var unlisted = regexp.MustCompile(`^stripe:(v1|v2|hookonce)\.`)
+
 // WarnIfMistyped logs a pattern that matches none of Stripe's event types. It cannot be refused,
-// since Stripe keeps adding types. Thin events, whose types begin with a version, are not checked.
+// since Stripe keeps adding types. Thin events, whose types begin with a version, and hookonce's own are not checked.
 func (p Pattern) WarnIfMistyped(log *slog.Logger) {
-	if p.source != "stripe" || strings.HasPrefix(p.literals[0], "stripe:v1.") || strings.HasPrefix(p.literals[0], "stripe:v2.") {
+	if p.source != "stripe" || unlisted.MatchString(p.literals[0]) {
 		return
 	}
 	for eventType := range strings.FieldsSeq(stripeTypes) {
