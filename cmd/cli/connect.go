@@ -127,7 +127,11 @@ func (p *process) neededEvents(ctx context.Context, s workerSettings, shared sha
 	for _, pattern := range routes.Patterns() {
 		patterns = append(patterns, pattern.String())
 	}
-	return endpoint.Events(patterns), nil
+	workers, err := table.New(p.aws, p.name).Workers(ctx)
+	for _, w := range workers {
+		patterns = append(patterns, w.Patterns...)
+	}
+	return endpoint.Events(patterns), err
 }
 
 // maxKey is far more than any of Stripe's keys takes.

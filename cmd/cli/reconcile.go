@@ -33,10 +33,12 @@ type reconcileCommand struct {
 	Against *string  `xor:"repair,dry-run" placeholder:"FILE" help:"Compare Stripe with an export of your own table, or - for standard input. Needs no AWS."`
 
 	jsonFlag
-	stripeAPISettings
+	askSettings
 	modeSettings
 	stackSettings
 	cutoverSettings
+	ownerSettings
+	databaseSettings
 }
 
 func (*reconcileCommand) Help() string {
@@ -75,18 +77,29 @@ func (c *reconcileCommand) compareStack(ctx context.Context, out *reconcileRepor
 		return 0, err
 	}
 	cfg.Progress, cfg.Report = out.progress, out.difference
-	summary, err := reconcile.Run(ctx, cfg)
+	summary, err := c.compare(ctx, cfg)
 	if err == nil {
 		out.stackSummary(cfg.Scope, summary)
 	}
 	return summary.Differences, err
 }
 
+// compare also covers the database, if there is one.
+func (c *reconcileCommand) compare(ctx context.Context, cfg reconcile.Config) (_ reconcile.Summary, err error) {
+	if cfg.Database, err = c.database(cfg.AWS); err != nil {
+		return reconcile.Summary{}, err
+	}
+	if cfg.Database != nil {
+		defer cfg.Database.Close()
+	}
+	return reconcile.Run(ctx, cfg)
+}
+
 type connector func(context.Context) (aws.Config, error)
 
 // config looks back over window unless --since says otherwise.
 func (c *reconcileCommand) config(ctx context.Context, window time.Duration, connect connector) (cfg reconcile.Config, err error) {
-	cfg = reconcile.Config{Name: c.Name, Repair: c.Repair || c.DryRun, DryRun: c.DryRun}
+	cfg = reconcile.Config{Name: c.Name, Repair: c.Repair || c.DryRun, DryRun: c.DryRun, Ask: bool(c.AskStripe), Owner: c.Owner}
 	if cfg.StartAt, err = c.startAt(); err != nil {
 		return cfg, err
 	}
@@ -161,7 +174,8 @@ func (c *reconcileCommand) compareExport(ctx context.Context, out *reconcileRepo
 func (c *lambdaCommand) reconcile(ctx context.Context, in invocation) error {
 	command := reconcileCommand{
 		Since: in.Since, Repair: in.Repair,
-		stripeAPISettings: c.stripeAPISettings, modeSettings: c.modeSettings, stackSettings: c.stackSettings, cutoverSettings: c.cutoverSettings,
+		askSettings: c.askSettings, modeSettings: c.modeSettings, stackSettings: c.stackSettings,
+		cutoverSettings: c.cutoverSettings, ownerSettings: c.ownerSettings, databaseSettings: c.databaseSettings,
 	}
 	cfg, err := command.config(ctx, dailyWindow, func(context.Context) (aws.Config, error) { return c.process.aws, nil })
 	if err != nil {
@@ -173,7 +187,7 @@ func (c *lambdaCommand) reconcile(ctx context.Context, in invocation) error {
 			c.process.log.Warn("difference", "kind", d.Kind, "id", d.ID, "field", d.Field, "remedy", d.Remedy)
 		}
 	}
-	summary, err := reconcile.Run(ctx, cfg)
+	summary, err := command.compare(ctx, cfg)
 	if err == nil {
 		c.process.log.Info("reconcile", "differences", summary.Differences, "queued", summary.Remedies[reconcile.Queued], "requests", summary.Requests)
 	}

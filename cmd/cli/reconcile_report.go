@@ -80,6 +80,7 @@ var remedyAdvice = map[reconcile.Remedy]string{
 	reconcile.WouldQueue: "run with --repair and without --dry-run",
 	reconcile.ByEvent:    "mended with an event that is listed above",
 	reconcile.Retry:      "see why with `hookonce events show ID`, then run `hookonce events retry ID`",
+	reconcile.Sync:       "run `hookonce sync`",
 	reconcile.Manual:     "no event can mend it; compare `hookonce records get KIND ID` with Stripe's Dashboard",
 }
 

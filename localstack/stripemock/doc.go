@@ -1,4 +1,5 @@
-// Package stripemock checks reconcile's requests against stripe-mock, which knows Stripe's OpenAPI description.
+// Package stripemock has stripe-mock, which knows Stripe's OpenAPI description, judge each kind of request that hookonce makes.
 //
-// The module is pinned to a release whose description is that of API version 2023-10-16, which stripe-go v76 asks for.
+// hookonce asks for two API versions. The module is pinned to the release of stripe-mock that describes
+// stripeapi.Version, and the tests download the description of stripeapi.RecentVersion from a later release.
 package stripemock

@@ -1,131 +1,97 @@
 package stripemock
 
 import (
-	"maps"
 	"net/http"
 	"net/http/httptest"
-	"slices"
+	"os"
+	"os/exec"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
-	"github.com/stripe/stripe-mock/embedded"
-	"github.com/stripe/stripe-mock/server"
-	"github.com/tidwall/gjson"
-
-	"github.com/hookonce/hookonce/cmd/internal/reconcile"
+	"github.com/hookonce/hookonce/cmd/cli"
 	"github.com/hookonce/hookonce/internal/testkit/awstest"
 	"github.com/hookonce/hookonce/internal/testkit/stripetest"
+	"github.com/hookonce/hookonce/worker/billing"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
+// TestMain makes this binary hookonce itself when a test runs it as a command.
+func TestMain(m *testing.M) {
+	if os.Getenv("STRIPE_MOCK_COMMAND") != "" {
+		cli.Main(billing.Register)
 	}
-	return value
+	m.Run()
 }
 
-// newMock also refuses a request for any API version but that of its description.
-func newMock() *server.StubServer {
-	return must(server.NewStubServer(must(server.LoadFixtures(embedded.OpenAPIFixtures, "")), must(server.LoadSpec(embedded.OpenAPISpec, "")), true, false))
-}
-
-// expandable looks an expansion up in the description, since stripe-mock lets any pass on a list.
-func expandable(list, path string) bool {
-	ref := gjson.GetBytes(embedded.OpenAPISpec, "paths."+list+".get.responses.200.content.application/json.schema.properties.data.items.$ref").Str
-	for field := range strings.SplitSeq(strings.TrimPrefix(path, "data."), ".") {
-		schema := gjson.Escape(strings.TrimPrefix(ref, "#/components/schemas/"))
-		ref = gjson.GetBytes(embedded.OpenAPISpec, "components.schemas."+schema+".properties."+field+".x-expansionResources.oneOf.0.$ref").Str
-	}
-	return ref != ""
-}
-
-func scope(base string) reconcile.Scope {
-	stripe := must(reconcile.NewStripe(must(reconcile.ParseKey(stripetest.Key)), base))
-	stripe.Pace = 0
-	return reconcile.Scope{Stripe: stripe, Since: time.Now().AddDate(0, 0, -7), Now: time.Now()}
-}
-
-func repair(t *testing.T, base string) reconcile.Summary {
+// hookonce runs a command against the stack and the Stripe API at base. The exit status 1, for differences, is fine.
+func hookonce(t *testing.T, stack *awstest.Stack, base string, args ...string) string {
 	t.Helper()
-	stack := awstest.New(t)
-	summary, err := reconcile.Run(t.Context(), reconcile.Config{
-		Scope: scope(base), AWS: stack.AWS, Name: stack.Name, StartAt: time.Now(), Repair: true, Report: func(reconcile.Difference) {},
-	})
-	if err != nil {
-		t.Fatal(err)
+	cmd := exec.CommandContext(t.Context(), os.Args[0], args...)
+	cmd.Stdin = strings.NewReader("cs_a")
+	cmd.Env = append(stack.Env(), "STRIPE_MOCK_COMMAND=1", "STRIPE_API_BASE="+base, "STRIPE_API_KEY="+stripetest.Key, "HOOKONCE_STRIPE_MODE=test",
+		"HOOKONCE_START_AT="+time.Now().Format(time.RFC3339), "HOOKONCE_ASK_STRIPE=on", "HOOKONCE_OWNER=user_id")
+	out, _ := cmd.CombinedOutput()
+	if cmd.ProcessState.ExitCode() > 1 {
+		t.Fatalf("%s: %s", args, out)
 	}
-	return summary
+	return string(out)
 }
 
-// stripe-mock has no state, so it would never lead to a second page or a look-up. The stand-in answers instead,
-// and stripe-mock judges each request.
-func TestEveryRequestIsValid(t *testing.T) {
-	mock, account, at := newMock(), stripetest.New(t), time.Now().Add(-time.Hour)
+var cutList = stripetest.Object{"object": "list", "data": []stripetest.Object{}, "has_more": true}
+
+func TestReconcilesRequestsAreValid(t *testing.T) {
+	stack, account, at := awstest.New(t), stripetest.New(t), time.Now().Add(-time.Hour)
 	for _, name := range []string{"a", "b", "c", "d"} {
 		account.Publish(account.Checkout(name, at)...)
 	}
+	account.Set("cs_a", stripetest.Object{"line_items": cutList})
+	account.SetList("/v1/checkout/sessions/cs_a/line_items")
+	account.Set("pi_b", stripetest.Object{"capture_method": "manual"})
+	account.Set("ch_b", stripetest.Object{"balance_transaction": "txn_b"})
 	account.Renew("e", at)
+	account.Set("in_e", stripetest.Object{"created": at.AddDate(0, -6, 0).Unix(), "lines": cutList})
+	account.SetList("/v1/invoices/in_e/lines")
 	account.Refund("e", 500, at)
+	account.Subscribe("e", 1, at)
+	account.Set("sub_e", stripetest.Object{"items": cutList})
+	expect := judge(t, account)
 
-	var mu sync.Mutex
-	seen := map[string]bool{}
-	account.Intercept(func(_ http.ResponseWriter, r *http.Request) bool {
-		verdict := httptest.NewRecorder()
-		mock.HandleRequest(verdict, r)
-		if verdict.Code != http.StatusOK {
-			t.Errorf("%s: %d %s", r.RequestURI, verdict.Code, verdict.Body)
-		}
-		for _, path := range r.URL.Query()["expand[]"] {
-			if !expandable(r.URL.Path, path) {
-				t.Errorf("%s cannot expand %s", r.URL.Path, path)
-			}
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		seen[r.URL.Path] = true
-		for parameter := range r.URL.Query() {
-			seen[parameter] = true
-		}
-		return false
-	})
-	repair(t, account.URL)
-	if _, err := must(reconcile.ReadExport(strings.NewReader("cs_a"))).Against(t.Context(), scope(account.URL), func(reconcile.Mismatch) {}); err != nil {
-		t.Fatal(err)
-	}
-
-	want := []string{
-		"/v1/charges", "/v1/checkout/sessions", "/v1/disputes", "/v1/events", "/v1/invoices", "/v1/invoices/in_e", "/v1/refunds",
-		"/v1/subscriptions", "charge", "created[gte]", "created[lt]", "expand[]", "limit", "starting_after", "status", "types[]",
-	}
-	if got := slices.Sorted(maps.Keys(seen)); !slices.Equal(got, want) {
-		t.Errorf("the requests had %q, want %q", got, want)
-	}
+	hookonce(t, stack, account.URL, "reconcile", "--repair")
+	hookonce(t, stack, account.URL, "reconcile", "--against", "-")
+	expect("GET /v1/balance_transactions/txn_b", "GET /v1/charges", "GET /v1/checkout/sessions", "GET /v1/checkout/sessions/cs_a/line_items",
+		"GET /v1/credit_notes", "GET /v1/customers", "GET /v1/disputes", "GET /v1/events", "GET /v1/invoices", "GET /v1/invoices/in_e",
+		"GET /v1/invoices/in_e/lines", "GET /v1/refunds", "GET /v1/subscription_items", "GET /v1/subscriptions",
+		"charge", "collection_method", "created[gte]", "created[lt]", "expand[]", "limit", "starting_after", "status", "subscription", "types[]")
 }
 
-func TestAWholeRunReadsItsAnswers(t *testing.T) {
-	mock := httptest.NewServer(http.HandlerFunc(newMock().HandleRequest))
+func TestReconcileReadsTheMocksAnswers(t *testing.T) {
+	mock := httptest.NewServer(http.HandlerFunc(serve))
 	defer mock.Close()
-	summary := repair(t, mock.URL)
-	for _, list := range []string{"events", "checkout/sessions", "invoices", "charges", "refunds", "disputes", "subscriptions"} {
-		if summary.Checked[list] == 0 {
-			t.Errorf("nothing was read from %s: %+v", list, summary)
+	out := hookonce(t, awstest.New(t), mock.URL, "reconcile", "--repair", "--since", "2001-01-01")
+	for _, list := range []string{"checkout/sessions", "invoices", "charges", "refunds", "disputes", "credit_notes", "subscriptions", "customers"} {
+		if !strings.Contains(out, list+" 1") {
+			t.Errorf("nothing was read from %s:\n%s", list, out)
 		}
 	}
 }
 
-func TestTheMockRefusesWhatStripeWould(t *testing.T) {
-	mock := newMock()
-	for _, query := range []string{"since=1", "created[gte]=yesterday"} {
-		request := httptest.NewRequest(http.MethodGet, "/v1/charges?"+query, nil)
-		request.Header.Set("Authorization", "Bearer "+stripetest.Key)
-		verdict := httptest.NewRecorder()
-		if mock.HandleRequest(verdict, request); verdict.Code != http.StatusBadRequest {
-			t.Errorf("%s: %d, want 400", query, verdict.Code)
+func TestTheRequestsOfConnectAndDoctorAreValid(t *testing.T) {
+	const address = "https://hooks.example.com/stripe"
+	stack, account := awstest.New(t), stripetest.New(t)
+	expect := judge(t, account)
+
+	stack.Intercept(func(c awstest.Call) awstest.Reply {
+		if c.Op == "PutParameter" {
+			return awstest.Error(http.StatusBadRequest, "AccessDeniedException")
 		}
-	}
-	if expandable("/v1/charges", "data.amount") {
-		t.Error("an amount counts as expandable")
-	}
+		return c.Forward()
+	})
+	hookonce(t, stack, account.URL, "connect", address)
+	stack.Intercept(awstest.Call.Forward)
+	hookonce(t, stack, account.URL, "connect", address)
+	// Every type has a dot, so this route subscribes to each one that hookonce knows.
+	hookonce(t, stack, account.URL, "connect", address, "--routes", "stripe:*.*=arn:aws:sns:us-east-1:000000000000:events")
+	hookonce(t, stack, account.URL, "doctor", "--url", address)
+	expect("GET /v1/webhook_endpoints", "POST /v1/webhook_endpoints", "DELETE /v1/webhook_endpoints/we_1", "POST /v1/webhook_endpoints/we_2",
+		"GET /v1/events", "GET /v1/checkout/sessions", "GET /v1/invoices", "GET /v1/subscriptions", "GET /v1/prices", "GET /v1/products", "limit")
 }

@@ -112,7 +112,7 @@ func (x *Export) sessions(ctx context.Context, scope Scope) (map[string]string, 
 		return sessionOf, nil
 	}
 	read := 0
-	return sessionOf, scope.list(ctx, sessions, scope.completedSessions(), func(page []gjson.Result) error {
+	return sessionOf, scope.list(ctx, sessions, scope.createdFrom(scope.Since.Add(-sessionLifetime), url.Values{"status": {"complete"}}), func(page []gjson.Result) error {
 		for _, session := range page {
 			for _, link := range []string{paymentOf(session), idOf(session.Get("invoice"))} {
 				if link != "" && len(x.rows[idOf(session)]) > 0 {

@@ -1,12 +1,14 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/hookonce/hookonce/internal/backoff"
+	"github.com/hookonce/hookonce/internal/table"
 	"github.com/hookonce/hookonce/stripeapi"
 	"github.com/hookonce/hookonce/worker/billing"
 )
@@ -20,10 +22,11 @@ const (
 // account is one look at an owner's credits.
 type account struct{ granted, balance, version int64 }
 
-// compareBalances checks each balance against its grants. The table cannot be read at one instant, so a commit
+// compareRecords reads the table's side: it looks for stray records, and checks each balance against its grants.
+// The table cannot be read at one instant, so a commit
 // can fall between the two. A mismatch counts only if a second look finds it unchanged.
-func (r *run) compareBalances(ctx context.Context) error {
-	first, checked, err := r.mismatches(ctx)
+func (r *run) compareRecords(ctx context.Context) error {
+	first, checked, err := r.mismatches(ctx, r.checkStray)
 	r.count(balances, checked)
 	if err != nil || len(first) == 0 {
 		return err
@@ -31,32 +34,33 @@ func (r *run) compareBalances(ctx context.Context) error {
 	if err := backoff.Sleep(ctx, indexLag); err != nil {
 		return err
 	}
-	second, _, err := r.mismatches(ctx)
+	second, _, err := r.mismatches(ctx, func(context.Context, table.Record) error { return nil })
 	if err != nil {
 		return err
 	}
 	var findings []finding
 	for _, owner := range slices.Sorted(maps.Keys(second)) {
 		if a := second[owner]; a == first[owner] {
-			f := firstDifference(billing.KindCredits, owner, field{"balance", number(a.granted), number(a.balance)})
-			f.Remedy = Manual
-			findings = append(findings, *f)
+			findings = append(findings, finding{Difference: Difference{
+				Kind: billing.KindCredits, ID: owner, Field: "balance", Expected: number(a.granted), Found: number(a.balance), Remedy: Manual,
+			}})
 		}
 	}
 	return r.settle(ctx, findings)
 }
 
-func (r *run) mismatches(ctx context.Context) (accounts map[string]account, checked int, err error) {
+// mismatches returns the accounts whose balance is not the sum of their grants. It shows visit each record.
+func (r *run) mismatches(ctx context.Context, visit func(context.Context, table.Record) error) (accounts map[string]account, checked int, err error) {
 	accounts = map[string]account{}
 	read := 0
-	for _, kind := range []string{billing.KindPayment, billing.KindInvoice, billing.KindCheckout, billing.KindCredits} {
+	for _, kind := range []string{billing.KindPayment, billing.KindInvoice, billing.KindCheckout, billing.KindCredits, billing.KindSubscription} {
 		for record, err := range r.table.Records(ctx, kind) {
 			var fields struct {
 				Grant   billing.Grant `json:"grant"`
 				Balance int64         `json:"balance"`
 			}
 			if err == nil {
-				err = decode(record, &fields)
+				err = cmp.Or(decode(record, &fields), visit(ctx, record))
 			}
 			if err != nil {
 				return nil, checked, err

@@ -7,8 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/hookonce/hookonce/event"
 	"github.com/hookonce/hookonce/internal/testkit/awstest"
 	"github.com/hookonce/hookonce/worker/billing"
@@ -25,7 +23,7 @@ func TestNoPublicEventThatBillingAppliesCountsAsUnbooked(t *testing.T) {
 			return err
 		}
 		checked++
-		found, err := r.checkBooked(t.Context(), e, gjson.ParseBytes(e.Content()))
+		found, err := r.checkBooked(t.Context(), e)
 		if len(found) > 0 {
 			t.Errorf("%s: %+v", path, found[0].Difference)
 		}

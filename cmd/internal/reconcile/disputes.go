@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
-
-	"github.com/hookonce/hookonce/worker/billing"
 )
 
 // compareDisputes reads them all, since one is decided months after it was created.
@@ -16,25 +14,22 @@ func (r *run) compareDisputes(ctx context.Context) error {
 }
 
 func (r *run) checkDispute(ctx context.Context, dispute gjson.Result) ([]finding, error) {
-	record, err := r.table.Record(ctx, billing.KindPayment, paymentOf(dispute))
-	if err != nil {
+	s := synthetic{eventType: "charge.dispute.updated", object: dispute, happened: r.Until(), current: true}
+	differences, err := r.differences(ctx, s)
+	if err != nil || len(differences) == 0 {
 		return nil, err
 	}
-	// A payment shows only the gravest of its disputes, and keeps each one's state for its merge.
-	booked := merged(record, "disputes", dispute)
-	status := dispute.Get("status").Str
-	s := synthetic{eventType: "charge.dispute.updated", object: dispute, state: status + booked.Raw, happened: r.Until(), current: true}
-	if !booked.Exists() {
+	status, booked := dispute.Get("status").Str, differences[0].Found
+	// A dispute returns to a status when evidence is asked for again, and then has a new deadline.
+	s.state = status + booked + dispute.Get("evidence_details.due_by").Raw
+	if booked == "" {
 		s.eventType, s.happened = "charge.dispute.created", timeOf(dispute, "created")
 	}
 	if status == "won" || status == "lost" || status == "warning_closed" {
 		s.eventType = "charge.dispute.closed"
 	}
-
-	f := firstDifference(billing.KindPayment, record.ID, field{"dispute", status, booked.Get("status").Str})
-	if f == nil || s.happened.Before(r.Since) {
+	if s.happened.Before(r.Since) {
 		return nil, nil
 	}
-	f.subject = subjectOf(idOf(dispute))
-	return r.repairedBy(f, s), nil
+	return r.mendedBy(s, differences), nil
 }

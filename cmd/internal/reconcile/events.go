@@ -61,7 +61,7 @@ func (r *run) checkEvent(ctx context.Context, listed gjson.Result) ([]finding, e
 		return nil, err
 	}
 	if claim != nil && claim.State == table.Applied {
-		return r.checkBooked(ctx, e, listed.Get("data.object"))
+		return r.checkBooked(ctx, e)
 	}
 	f := finding{Difference: Difference{Kind: kindEvent, ID: e.ID, Field: e.Type, Expected: table.Applied, Found: none}}
 	if claim != nil {
@@ -74,34 +74,17 @@ func (r *run) checkEvent(ctx context.Context, listed gjson.Result) ([]finding, e
 }
 
 // checkBooked finds an event that was applied by a worker without billing. A synthetic event for its object
-// would run that worker's own handlers a second time, so this too keeps them away.
-func (r *run) checkBooked(ctx context.Context, e event.Event, object gjson.Result) ([]finding, error) {
-	kind, id := recordOf(object)
-	if id == "" || e.Account != "" {
-		return nil, nil
+// would run that worker's own handlers a second time, so none is made.
+func (r *run) checkBooked(ctx context.Context, e event.Event) ([]finding, error) {
+	// An event is older than its records, so only a record that is missing altogether says anything.
+	differences, err := r.books(ctx).Compare(e)
+	if err != nil || len(differences) == 0 || differences[0].Found != "" {
+		return nil, err
 	}
-	if record, err := r.table.Record(ctx, kind, id); err != nil || record.Version > 0 {
+	if record, err := r.table.Record(ctx, differences[0].Kind, differences[0].ID); err != nil || record.LastChange() > 0 {
 		return nil, err
 	}
 	return []finding{{Difference: Difference{Kind: kindEvent, ID: e.ID, Field: e.Type, Expected: "booked", Found: "unbooked", Remedy: Manual}}}, nil
-}
-
-// recordOf names a record that billing is sure to write for an event with this object, if there is one.
-func recordOf(object gjson.Result) (kind, id string) {
-	switch name, status := object.Get("object").Str, object.Get("status").Str; {
-	case name == "refund" && object.Get("reason").Str == "expired_uncaptured_charge":
-		return "", ""
-	case name == "payment_intent" && status == "succeeded", name == "charge" && captured(object), name == "refund", name == "dispute":
-		return billing.KindPayment, paymentOf(object)
-	case name == "checkout.session" && object.Get("mode").Str != "setup":
-		return billing.KindCheckout, idOf(object)
-	case name == "invoice" && status == "paid":
-		return billing.KindInvoice, idOf(object)
-	case name == "subscription":
-		return billing.KindSubscription, idOf(object)
-	default:
-		return "", ""
-	}
 }
 
 // noteUnapplied keeps synthetic events away from what a real one will mend. The two would race, and a silent
@@ -110,10 +93,10 @@ func (r *run) noteUnapplied(listed gjson.Result) {
 	eventType, object := listed.Get("type").Str, listed.Get("data.object")
 	var subjects []subject
 	switch {
-	case eventType == "charge.updated":
+	case eventType == "charge.updated", eventType == "invoice.payment_failed":
 	case strings.Contains(eventType, "refund"):
 		subjects = []subject{refundsSubject(paymentOf(object))}
-	case strings.Contains(eventType, "dispute"), strings.HasPrefix(eventType, "customer.subscription."):
+	case strings.Contains(eventType, "dispute"), strings.HasPrefix(eventType, "customer."), strings.HasPrefix(eventType, "credit_note."):
 		subjects = []subject{subjectOf(idOf(object))}
 	case strings.HasPrefix(eventType, "checkout."), strings.HasPrefix(eventType, "invoice."):
 		subjects = []subject{subjectOf(idOf(object)), subjectOf(paymentOf(object))}

@@ -7,9 +7,7 @@ package reconcile
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"net/url"
 	"slices"
 	"time"
@@ -22,6 +20,7 @@ import (
 	"github.com/hookonce/hookonce/internal/queue"
 	"github.com/hookonce/hookonce/internal/table"
 	"github.com/hookonce/hookonce/stripeapi"
+	"github.com/hookonce/hookonce/worker/postgres"
 )
 
 // Grace is how long an event may take to arrive. Whatever changed more recently is left alone.
@@ -39,6 +38,8 @@ type Scope struct {
 // Until is the end of the window.
 func (s Scope) Until() time.Time { return s.Now.Add(-Grace).Truncate(time.Second).UTC() }
 
+func (s Scope) inWindow(t time.Time) bool { return !t.Before(s.Since) && t.Before(s.Until()) }
+
 // Config is one comparison of a Stripe account with a stack.
 type Config struct {
 	Scope
@@ -46,46 +47,15 @@ type Config struct {
 	Name string
 	// StartAt is the cutover. Repair requires it.
 	StartAt time.Time
+	// Ask and Owner are HOOKONCE_ASK_STRIPE and HOOKONCE_OWNER as the worker has them. They decide what is booked.
+	Ask   bool
+	Owner string
+	// Database, if set, is compared with the records.
+	Database *postgres.DB
 	// Repair queues the events that mend each difference. With DryRun it only names them.
 	Repair, DryRun bool
 	// Report gets each difference as it is found, from one goroutine.
 	Report func(Difference)
-}
-
-// Difference is one value on which Stripe and the table disagree.
-type Difference struct {
-	// Kind is "event" or a kind of record.
-	Kind     string `json:"kind"`
-	ID       string `json:"id"`
-	Field    string `json:"field"`
-	Expected string `json:"expected"`
-	Found    string `json:"found"`
-	Remedy   Remedy `json:"remedy"`
-	// Events are the repair, with Queued and WouldQueue.
-	Events []Repair `json:"events,omitempty"`
-}
-
-// Remedy says what was done about a difference, or what would mend it.
-type Remedy string
-
-// The remedies.
-const (
-	Repairable Remedy = "repair"      // a run with Repair would queue events for it
-	Queued     Remedy = "queued"      // this run has queued them
-	WouldQueue Remedy = "would_queue" // it would have, but for DryRun
-	ByEvent    Remedy = "event"       // it follows from an event that was reported itself
-	Retry      Remedy = "retry"       // the event is claimed, so only an operator's retry can apply it
-	Manual     Remedy = "manual"      // no event can mend it
-)
-
-// Summary counts what a run has done. After an error it is incomplete.
-type Summary struct {
-	// Checked counts the objects of each of Stripe's lists, and the balances.
-	Checked     map[string]int
-	Differences int
-	Remedies    map[Remedy]int
-	// Requests is what the run took of Stripe's read allowance.
-	Requests int
 }
 
 // none stands for a claim, a record or a value that does not exist.
@@ -101,8 +71,9 @@ type run struct {
 
 	// unapplied has the Unix time of each real event that is still to be applied, by what it would mend.
 	unapplied map[subject]int64
-	reported  map[subject]bool
-	recent    recent
+	// listed has the objects and payments that Stripe has shown.
+	listed, reported map[subject]bool
+	recent           recent
 }
 
 // subject stands for a Stripe object, or for a payment's refunds. It is a digest, since a backfill holds one for
@@ -123,7 +94,7 @@ type finding struct {
 	subject subject
 	// linked are other objects whose recent change would explain it.
 	linked []string
-	// repair makes the events that mend it. It is nil where Remedy is set.
+	// repair makes the events that mend it. It is nil if none can.
 	repair func(context.Context) ([]event.Event, error)
 }
 
@@ -138,7 +109,7 @@ func Run(ctx context.Context, cfg Config) (Summary, error) {
 	r := &run{
 		Config: cfg, table: table.New(cfg.AWS, cfg.Name),
 		summary:   Summary{Checked: map[string]int{}, Remedies: map[Remedy]int{}},
-		unapplied: map[subject]int64{}, reported: map[subject]bool{},
+		unapplied: map[subject]int64{}, listed: map[subject]bool{}, reported: map[subject]bool{},
 		recent: recent{from: cfg.Until(), changed: map[string]bool{}},
 	}
 	before := cfg.Stripe.Requests()
@@ -159,7 +130,8 @@ func (r *run) compareAll(ctx context.Context) (err error) {
 	// Events go first, since a real event is always better than a synthetic one.
 	for _, step := range []func(context.Context) error{
 		r.compareEvents, r.compareSessions, r.compareInvoices, r.compareCharges,
-		r.compareRefunds, r.compareDisputes, r.compareSubscriptions, r.compareBalances,
+		r.compareRefunds, r.compareDisputes, r.compareCreditNotes, r.compareSubscriptions, r.compareCustomers,
+		r.compareRecords, r.compareDatabase,
 	} {
 		if err := step(ctx); err != nil {
 			return err
@@ -178,6 +150,13 @@ func (r *run) compare(ctx context.Context, list string, query url.Values, check 
 		findings, err := r.confirm(ctx, slices.Concat(found...))
 		if err != nil {
 			return err
+		}
+		for _, object := range page {
+			if list == charges {
+				r.listed[subjectOf(paymentOf(object))] = true
+			} else {
+				r.listed[subjectOf(idOf(object))] = true
+			}
 		}
 		r.count(list, len(page))
 		return r.settle(ctx, findings)
@@ -207,12 +186,16 @@ func (r *run) settle(ctx context.Context, findings []finding) error {
 	differences, err := concurrently(ctx, findings, r.remedy)
 	for _, d := range differences {
 		if d.Remedy != "" {
-			r.summary.Differences++
-			r.summary.Remedies[d.Remedy]++
-			r.Report(d)
+			r.report(d)
 		}
 	}
 	return err
+}
+
+func (r *run) report(d Difference) {
+	r.summary.Differences++
+	r.summary.Remedies[d.Remedy]++
+	r.Report(d)
 }
 
 func (r *run) count(list string, n int) {
@@ -224,27 +207,6 @@ func (s Scope) progress(list string, read int) {
 	if s.Progress != nil {
 		s.Progress(list, read)
 	}
-}
-
-// record decodes a record, and leaves into as it is if there is none.
-func (r *run) record(ctx context.Context, kind, id string, into any) (table.Record, error) {
-	record, err := r.table.Record(ctx, kind, id)
-	if err != nil || record.Version == 0 {
-		return record, err
-	}
-	return record, decode(record, into)
-}
-
-func decode(record table.Record, into any) error {
-	if err := json.Unmarshal(record.Data, into); err != nil {
-		return fmt.Errorf("the %s record %s is not one of billing's: %w", record.Kind, record.ID, err)
-	}
-	return nil
-}
-
-// merged returns what a payment's record keeps of one refund or dispute for billing's next merge.
-func merged(payment table.Record, list string, object gjson.Result) gjson.Result {
-	return gjson.GetBytes(payment.Data, "merge."+list+"."+gjson.Escape(idOf(object)))
 }
 
 // concurrently maps items in order. Calls to AWS that are made at once share a request.

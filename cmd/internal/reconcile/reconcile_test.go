@@ -44,8 +44,8 @@ func TestFindsAndMendsEachKindOfDrift(t *testing.T) {
 	s.expect(
 		"event evt_1 charge.succeeded: applied, not none: repair",
 		"event evt_2 payment_intent.succeeded: applied, not none: repair",
-		"payment pi_dropped amount: 2000 usd, not none: event",
-		"payment pi_eventless amount: 2000 usd, not none: repair",
+		"payment pi_dropped status: succeeded, not none: event",
+		"payment pi_eventless status: succeeded, not none: repair",
 		"payment pi_refunded amount_refunded: 500 usd, not 0 usd: repair",
 		"subscription sub_stale seats: 5, not 3: repair")
 	s.mend(asQueued)
@@ -159,7 +159,7 @@ func TestAClaimedButUnappliedEventNeedsARetry(t *testing.T) {
 	same(t, "differences", s.run(true), []string{
 		"event evt_1 charge.succeeded: applied, not unhandled: retry",
 		"event evt_2 payment_intent.succeeded: applied, not failed: retry",
-		"payment pi_a amount: 2000 usd, not none: event",
+		"payment pi_a status: succeeded, not none: event",
 	})
 	if queued := s.books.queued(); len(queued) > 0 {
 		t.Errorf("%d events were queued", len(queued))

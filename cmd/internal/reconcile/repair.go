@@ -34,8 +34,8 @@ func (r *run) remedy(ctx context.Context, f finding) (Difference, error) {
 	case d.Remedy != "":
 	case awaitsEvent:
 		d.Remedy = ByEvent
-	case !r.Repair:
-		d.Remedy = Repairable
+	case f.repair == nil:
+		d.Remedy = Manual
 	default:
 		repair, err := f.repair(ctx)
 		if err != nil {
@@ -51,19 +51,22 @@ func (r *run) enqueue(ctx context.Context, d Difference, repair []event.Event) (
 	d.Remedy = Manual
 	for _, e := range repair {
 		claim, err := r.table.Claim(ctx, e.Key())
-		if err != nil {
+		switch {
+		case err != nil:
 			return Difference{}, err
-		}
-		if claim != nil {
+		case claim != nil:
 			continue
-		}
-		if r.DryRun {
+		case !r.Repair:
+			d.Remedy = Repairable
+			return d, nil
+		case r.DryRun:
 			d.Remedy = WouldQueue
-		} else if err := r.queue.Send(ctx, queue.Job{Event: e}); errors.Is(err, queue.ErrTooDense) {
-			continue
-		} else if err != nil {
-			return Difference{}, err
-		} else {
+		default:
+			if err := r.queue.Send(ctx, queue.Job{Event: e}); errors.Is(err, queue.ErrTooDense) {
+				continue
+			} else if err != nil {
+				return Difference{}, err
+			}
 			d.Remedy = Queued
 		}
 		d.Events = append(d.Events, Repair{ID: e.ID, Type: e.Type, Silent: e.Backfill})
@@ -85,8 +88,6 @@ type synthetic struct {
 	// current dates the event at the end of the window instead, for a state of which the newest wins. Nothing has
 	// changed since then, so it beats every stale event and no later one, even with the clocks minutes apart.
 	current bool
-	// silent books the event without any effect, whenever it happened.
-	silent bool
 }
 
 // expandedLinks are the fields that a list expands, and that hold only an ID in an event.
@@ -123,13 +124,7 @@ func (r *run) synthesize(all ...synthetic) ([]event.Event, error) {
 		if err != nil {
 			return nil, fmt.Errorf("make %s for %s: %w", s.eventType, idOf(s.object), err)
 		}
-		made[i].Backfill = s.silent || s.happened.Before(r.StartAt)
+		made[i].Backfill = s.happened.Before(r.StartAt)
 	}
 	return made, nil
-}
-
-// repairedBy returns the finding with a repair that needs nothing more from Stripe.
-func (r *run) repairedBy(f *finding, s synthetic) []finding {
-	f.repair = func(context.Context) ([]event.Event, error) { return r.synthesize(s) }
-	return []finding{*f}
 }

@@ -91,6 +91,51 @@ var drifts = map[string]func(*shop){
 		s.deliver(slices.Concat(s.Pay("a", ago(90*day)), s.Dispute("a", "needs_response", ago(80*day))))
 		s.lose(s.Dispute("a", "won", ago(time.Hour)))
 	},
+	"a hold from before the window that was captured in it": func(s *shop) {
+		s.Pay("a", since.Add(-day))
+		s.Set("pi_a", stripetest.Object{"capture_method": "manual"})
+		s.Set("ch_a", stripetest.Object{"balance_transaction": "txn_a"})
+		s.Set("txn_a", stripetest.Object{"object": "balance_transaction", "created": ago(time.Hour).Unix()})
+		s.lose([]event.Event{s.Event("payment_intent.succeeded", "pi_a", ago(time.Hour)), s.Event("charge.captured", "ch_a", ago(time.Hour))})
+	},
+	"a bank debit that was begun before the window": func(s *shop) {
+		s.lose(s.Checkout("a", since.Add(-5*day)))
+		s.Set("ch_a", stripetest.Object{"payment_method_details": stripetest.Object{"type": "sepa_debit"}})
+	},
+	"an invoice that was sent months ago and paid without a charge": func(s *shop) {
+		s.Renew("a", ago(time.Hour))
+		s.Remove("ch_a", "pi_a")
+		s.Set("in_a", stripetest.Object{"created": ago(100 * day).Unix(), "collection_method": "send_invoice", "payment_intent": nil, "charge": nil})
+		s.lose([]event.Event{s.Event("invoice.paid", "in_a", ago(time.Hour))})
+	},
+	"a refund from before the window that failed": func(s *shop) {
+		s.deliver(slices.Concat(s.Pay("a", ago(20*day)), s.Refund("a", 500, ago(10*day))))
+		s.lose(s.FailRefund("a", 500, ago(time.Hour)))
+	},
+	"a credit note": func(s *shop) {
+		s.deliver(s.Renew("a", ago(40*day)))
+		s.lose(s.CreditNote("a", 500, ago(time.Hour)))
+	},
+	"an old credit note that was voided": func(s *shop) {
+		s.deliver(slices.Concat(s.Renew("a", ago(90*day)), s.CreditNote("a", 500, ago(80*day))))
+		s.lose(s.CreditNote("a", 0, ago(time.Hour)))
+	},
+	"the second of two disputes": func(s *shop) {
+		s.deliver(slices.Concat(s.Pay("a", ago(day)), s.Dispute("a", "lost", ago(9*time.Hour))))
+		s.Set("dp_b", s.Get("dp_a"))
+		s.Set("dp_b", stripetest.Object{"id": "dp_b", "status": "needs_response", "amount": 500})
+		s.lose([]event.Event{s.Event("charge.dispute.created", "dp_b", ago(time.Hour))})
+	},
+	"a scheduled cancellation": func(s *shop) {
+		s.deliver(s.Subscribe("a", 2, ago(90*day)))
+		s.Set("sub_a", stripetest.Object{"cancel_at": now.Add(day).Unix()})
+		s.lose(s.Subscribe("a", 2, ago(time.Hour)))
+	},
+	"items that have a plan and no price": func(s *shop) {
+		s.deliver(s.Subscribe("a", 2, ago(90*day)))
+		s.Set("sub_a", stripetest.Object{"items": stripetest.Object{"data": []stripetest.Object{{"id": "si_a", "plan": stripetest.Object{"id": "gold"}, "quantity": 3}}}})
+		s.lose([]event.Event{s.Event("customer.subscription.updated", "sub_a", ago(time.Hour))})
+	},
 	"a cancellation": func(s *shop) {
 		s.deliver(s.Subscribe("a", 2, ago(90*day)))
 		s.lose(s.Subscribe("a", 0, ago(30*day)))
@@ -223,18 +268,24 @@ func TestARepairNeverBeatsANewerLiveEvent(t *testing.T) {
 	same(t, "books", s.books.state(), s.twin.state())
 }
 
-func TestARepairThatDidNotHelpIsNotQueuedForEver(t *testing.T) {
+func TestWhatNoEventCanMendIsNeverQueued(t *testing.T) {
 	s := newShop(t)
 	s.deliver(s.Pay("a", ago(time.Hour)))
 	s.Set("pi_a", stripetest.Object{"amount_received": 1500})
 	s.Set("ch_a", stripetest.Object{"amount": 1500, "amount_captured": 1500})
-	same(t, "first run", s.run(true), []string{"payment pi_a amount: 1500 usd, not 2000 usd: queued"})
-	for _, e := range s.books.queued() {
-		if s.books.apply(e); !e.Backfill {
-			t.Errorf("%s would tell routes of the payment again", e.Type)
-		}
+	for _, repair := range []bool{false, true} {
+		same(t, "differences", s.run(repair), []string{"payment pi_a amount: 1500 usd, not 2000 usd: manual"})
 	}
-	same(t, "second run", s.run(true), []string{"payment pi_a amount: 1500 usd, not 2000 usd: manual"})
+}
+
+func TestARepairThatDidNotHelpIsNotOfferedAgain(t *testing.T) {
+	s := newShop(t)
+	s.lose(s.Subscribe("a", 1, ago(time.Hour)))
+	s.run(true)
+	for _, e := range s.books.queued() {
+		write(t, s.books.Table.PutClaim(table.Claim{Key: e.Key(), State: table.Applied, Attempt: "1"}, ""))
+	}
+	s.expect("subscription sub_a status: active, not none: manual")
 }
 
 func TestRepairsLookLikeStripesOwnEvents(t *testing.T) {
@@ -299,7 +350,7 @@ func TestARecordOfAnotherShapeIsAnError(t *testing.T) {
 	s := newShop(t)
 	s.Pay("a", ago(time.Hour))
 	overwrite(t, s.books, billing.KindPayment, "pi_a", `{"amount":"20.00"}`)
-	if _, err := s.try(s.config()); err == nil || !strings.Contains(err.Error(), "payment record pi_a") {
+	if _, err := s.try(s.config()); err == nil || !strings.Contains(err.Error(), "compare ch_a with its records") {
 		t.Errorf("the error is %v", err)
 	}
 }

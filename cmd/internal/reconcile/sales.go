@@ -1,7 +1,6 @@
 package reconcile
 
 import (
-	"cmp"
 	"context"
 	"net/url"
 	"time"
@@ -11,85 +10,105 @@ import (
 	"github.com/hookonce/hookonce/worker/billing"
 )
 
-// sessionLifetime is how long before its payment a Checkout Session can have been created.
+// sessionLifetime is how long before its charge a Checkout Session can have been created.
 const sessionLifetime = 24 * time.Hour
 
-func (s Scope) completedSessions(expand ...string) url.Values {
-	return s.createdFrom(s.Since.Add(-sessionLifetime), url.Values{"status": {"complete"}, "expand[]": expand})
+// correction begins the type of an event that only adds to a booked sale. Billing books it like the type that follows,
+// and no route matches it, so that nothing is fulfilled twice.
+const correction = "hookonce."
+
+// saleDifferences compares a session or an invoice. If the sale is booked, it makes s a correction. That has the booked
+// metadata, so that an edit after the sale changes no credits.
+func (r *run) saleDifferences(ctx context.Context, s *synthetic) ([]billing.Difference, error) {
+	differences, err := r.differences(ctx, *s)
+	if err != nil || len(differences) == 0 || differences[0].Field == "status" {
+		return differences, err
+	}
+	first := differences[0]
+	record, err := r.table.Record(ctx, first.Kind, first.ID)
+	if err != nil {
+		return nil, err
+	}
+	s.eventType, s.state = correction+s.eventType, first.Field+first.Expected
+	s.changes["metadata"] = gjson.GetBytes(record.Data, "metadata").Value()
+	return r.differences(ctx, *s)
 }
 
 // compareSessions matters to a payment too: its metadata and its address often stand on the session alone.
 func (r *run) compareSessions(ctx context.Context) error {
-	return r.compare(ctx, sessions, r.completedSessions("data.payment_intent.latest_charge", "data.invoice"), r.checkSession)
+	filter := url.Values{"status": {"complete"}, "expand[]": {"data.payment_intent.latest_charge", "data.invoice"}}
+	if r.Ask {
+		filter.Add("expand[]", "data.line_items")
+	}
+	return r.compare(ctx, sessions, r.createdFrom(r.Since.Add(-lookBack-sessionLifetime), filter), r.checkSession)
 }
 
-var sessionStatuses = map[string]string{"paid": billing.StatusPaid, "no_payment_required": billing.StatusFree}
-
-func (r *run) checkSession(ctx context.Context, session gjson.Result) ([]finding, error) {
+func (r *run) checkSession(ctx context.Context, session gjson.Result) (_ []finding, err error) {
 	// A session does not say when it was completed, and may have stood open for a day.
-	happened := latest(timeOf(session, "created"),
-		timeOf(session, "payment_intent.latest_charge.created"), timeOf(session, "invoice.status_transitions.paid_at"))
-	if session.Get("mode").Str == "setup" || !r.inWindow(happened) {
+	charge := session.Get("payment_intent.latest_charge")
+	s := synthetic{
+		eventType: "checkout.session.completed", object: session, state: session.Get("payment_status").Str,
+		happened: latest(timeOf(session, "created"), timeOf(charge, "created"), timeOf(session, "invoice.status_transitions.paid_at")),
+	}
+	if !r.inWindow(s.happened) && !r.mayBePaidInWindow(charge, session.Get("payment_intent")) {
 		return nil, nil
 	}
-	var booked billing.Checkout
-	if _, err := r.record(ctx, billing.KindCheckout, idOf(session), &booked); err != nil {
+	if s.changes, err = r.completed(ctx, session, "line_items", sessions+"/"+url.PathEscape(idOf(session))+"/line_items", nil); err != nil {
 		return nil, err
 	}
-	status := cmp.Or(sessionStatuses[session.Get("payment_status").Str], billing.StatusPending)
-	// Billing can be ahead of a session, as it learns from the payment that it was paid or has failed.
-	if booked.Status == status || booked.Status == billing.StatusPaid || booked.Status != "" && status == billing.StatusPending {
-		return nil, nil
+	differences, err := r.saleDifferences(ctx, &s)
+	if err != nil || len(differences) == 0 {
+		return nil, err
 	}
 
 	paymentID := paymentOf(session)
-	if paymentID != "" {
-		// A hold or a debit is paid days after its charge was created, and only a real event tells when.
-		var payment billing.Payment
-		if _, err := r.record(ctx, billing.KindPayment, paymentID, &payment); err != nil {
-			return nil, err
-		}
-		happened = latest(happened, time.Unix(max(payment.PaidAt, r.unapplied[subjectOf(paymentID)]), 0))
-	}
-	eventType := "checkout.session.completed"
-	if booked.Status != "" {
-		eventType = "checkout.session.async_payment_succeeded"
-	}
-	f := firstDifference(billing.KindCheckout, idOf(session), field{"status", status, booked.Status})
-	f.linked = []string{paymentID, idOf(session.Get("invoice"))}
-	return r.repairedBy(f, synthetic{eventType: eventType, object: session, state: status, happened: happened}), nil
-}
-
-// compareInvoices matters to credits: those of a subscription come with its invoices alone.
-func (r *run) compareInvoices(ctx context.Context) error {
-	return r.compare(ctx, invoices, r.createdFrom(r.Since, url.Values{"status": {"paid"}}), r.checkInvoice)
-}
-
-func (r *run) checkInvoice(ctx context.Context, invoice gjson.Result) ([]finding, error) {
-	happened := latest(timeOf(invoice, "created"), timeOf(invoice, "status_transitions.paid_at"))
-	if invoice.Get("status").Str != "paid" || !r.inWindow(happened) {
-		return nil, nil
-	}
-	var booked billing.Invoice
-	if _, err := r.record(ctx, billing.KindInvoice, idOf(invoice), &booked); err != nil {
+	payment, err := r.payment(ctx, paymentID)
+	if err != nil {
 		return nil, err
 	}
-	f := firstDifference(billing.KindInvoice, idOf(invoice), field{"status", billing.StatusPaid, booked.Status})
-	if f == nil {
-		return nil, nil
+	paid, inWindow, err := r.paidAt(ctx, charge, session.Get("payment_intent"))
+	if err != nil || !inWindow && !r.inWindow(s.happened) {
+		return nil, err
 	}
-	return r.repairedBy(f, synthetic{eventType: "invoice.paid", object: invoice, happened: happened}), nil
+	// Only a real event tells when a bank debit arrived.
+	s.happened = latest(s.happened, paid, time.Unix(max(payment.PaidAt, r.unapplied[subjectOf(paymentID)]), 0))
+	if first := differences[0]; first.Field == "status" && first.Found != "" {
+		s.eventType = "checkout.session.async_payment_succeeded"
+	}
+	return r.mendedBy(s, differences, paymentID, idOf(session.Get("invoice"))), nil
 }
 
-// checkInvoiceOf covers an invoice that was created before the window and paid within it.
+// invoiceLookBack is how long after its creation an invoice that is sent to the customer is still looked at.
+const invoiceLookBack = 366 * 24 * time.Hour
+
+// compareInvoices matters to credits: those of a subscription come with its invoices alone. An older invoice that a
+// charge pays is found through that charge, and one that was sent may be paid without any.
+func (r *run) compareInvoices(ctx context.Context) error {
+	from := r.Since.Add(-lookBack)
+	if err := r.compare(ctx, invoices, r.createdFrom(from, url.Values{"status": {"paid"}}), r.checkInvoice); err != nil || from.Unix() <= 0 {
+		return err
+	}
+	sent := url.Values{"status": {"paid"}, "collection_method": {"send_invoice"}}
+	return r.compare(ctx, invoices, createdBetween(r.Since.Add(-invoiceLookBack), from, sent), r.checkInvoice)
+}
+
+func (r *run) checkInvoice(ctx context.Context, invoice gjson.Result) (_ []finding, err error) {
+	s := synthetic{eventType: "invoice.paid", object: invoice, happened: latest(timeOf(invoice, "created"), timeOf(invoice, "status_transitions.paid_at"))}
+	if invoice.Get("status").Str != "paid" || !r.inWindow(s.happened) {
+		return nil, nil
+	}
+	if s.changes, err = r.completed(ctx, invoice, "lines", invoices+"/"+url.PathEscape(idOf(invoice))+"/lines", nil); err != nil {
+		return nil, err
+	}
+	differences, err := r.saleDifferences(ctx, &s)
+	return r.mendedBy(s, differences, paymentOf(invoice)), err
+}
+
+// checkInvoiceOf covers an invoice that is older than those listed, and was paid in the window.
 func (r *run) checkInvoiceOf(ctx context.Context, charge gjson.Result) ([]finding, error) {
 	id := idOf(charge.Get("invoice"))
-	if id == "" || r.reported[subjectOf(id)] {
+	if id == "" || r.listed[subjectOf(id)] {
 		return nil, nil
-	}
-	var booked billing.Invoice
-	if _, err := r.record(ctx, billing.KindInvoice, id, &booked); err != nil || booked.Status == billing.StatusPaid {
-		return nil, err
 	}
 	invoice, err := r.get(ctx, invoices, id)
 	if err != nil {
@@ -97,5 +116,3 @@ func (r *run) checkInvoiceOf(ctx context.Context, charge gjson.Result) ([]findin
 	}
 	return r.checkInvoice(ctx, invoice)
 }
-
-func (s Scope) inWindow(t time.Time) bool { return !t.Before(s.Since) && t.Before(s.Until()) }

@@ -26,7 +26,11 @@ import (
 	"github.com/hookonce/hookonce/worker/outbox"
 )
 
-const day = 24 * time.Hour
+const (
+	day = 24 * time.Hour
+	// owner is the value of HOOKONCE_OWNER.
+	owner = "user_id"
+)
 
 var (
 	now     = time.Now().Truncate(time.Second)
@@ -49,7 +53,7 @@ func newBooks(t testing.TB, startAt time.Time) *books {
 	b := &books{Stack: awstest.New(t), t: t}
 	var err error
 	b.worker, err = worker.New(t.Context(), worker.Config{
-		AWS: local.AWS(), Name: b.Name, StartAt: startAt, Log: slog.New(slog.DiscardHandler),
+		AWS: local.AWS(), Name: b.Name, StartAt: startAt, Owner: owner, Log: slog.New(slog.DiscardHandler),
 		Outbox: outbox.Config{
 			Routes: "billing:*=http://127.0.0.1/never-called", SigningSecret: "whsec_" + strings.Repeat("a", 32),
 			MailURL: "ses://", MailFrom: "billing@example.com",
@@ -110,7 +114,8 @@ func (b *books) state() (lines []string) {
 			lines = append(lines, kind+" "+string(text))
 		}
 	}
-	return append(lines, b.effects(func(e table.Effect) bool { return e.IsEmail() || strings.HasSuffix(e.Type, ".paid") })...)
+	slices.Sort(lines)
+	return append(lines, b.effects(func(e table.Effect) bool { return e.Lane == table.MailLane || strings.HasSuffix(e.Type, ".paid") })...)
 }
 
 func (b *books) effects(wanted func(table.Effect) bool) (lines []string) {
@@ -119,7 +124,7 @@ func (b *books) effects(wanted func(table.Effect) bool) (lines []string) {
 		must(b.t, err)
 		switch {
 		case !wanted(effect):
-		case effect.IsEmail():
+		case effect.Lane == table.MailLane:
 			lines = append(lines, effect.Target())
 		default:
 			lines = append(lines, effect.Type)
@@ -150,7 +155,7 @@ func (s *shop) drop(events []event.Event)    { s.lose(events); s.Publish(events.
 func (s *shop) lose(events []event.Event)    { s.twin.apply(events...) }
 
 func (s *shop) config() Config {
-	return Config{Scope: Scope{Stripe: s.Client(), Since: since, Now: s.now}, AWS: s.books.AWS, Name: s.books.Name, StartAt: cutover}
+	return Config{Scope: Scope{Stripe: s.Client(), Since: since, Now: s.now}, AWS: s.books.AWS, Name: s.books.Name, StartAt: cutover, Owner: owner}
 }
 
 // try returns each difference as a line, sorted.

@@ -4,9 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/url"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -20,23 +17,12 @@ func (r *run) compareSubscriptions(ctx context.Context) error {
 }
 
 func (r *run) checkSubscription(ctx context.Context, subscription gjson.Result) ([]finding, error) {
-	var booked billing.Subscription
-	record, err := r.record(ctx, billing.KindSubscription, idOf(subscription), &booked)
-	if err != nil {
+	id, ended := idOf(subscription), timeOf(subscription, "ended_at")
+	record, err := r.table.Record(ctx, billing.KindSubscription, id)
+	if err != nil || record.Version == 0 && !ended.IsZero() && ended.Before(r.Since) {
 		return nil, err
 	}
-	fields := subscriptionFields(subscription, booked)
-	f := firstDifference(billing.KindSubscription, record.ID, fields...)
-	ended := timeOf(subscription, "ended_at")
-	if f == nil || record.Version == 0 && !ended.IsZero() && ended.Before(r.Since) {
-		return nil, nil
-	}
-
-	// A subscription can return to a state that was repaired before. The record's version tells the two apart.
-	s := synthetic{
-		eventType: "customer.subscription.updated", object: subscription,
-		state: fmt.Sprint(record.Version, fields), happened: r.Until(), current: true,
-	}
+	s := synthetic{eventType: "customer.subscription.updated", object: subscription, happened: r.Until(), current: true}
 	if record.Version == 0 {
 		s.happened = latest(timeOf(subscription, "created"), timeOf(subscription, "current_period_start"), timeOf(subscription, "canceled_at"), ended)
 		// The old endpoint has acted on the start of one that began before the cutover and was renewed after it.
@@ -47,38 +33,35 @@ func (r *run) checkSubscription(ctx context.Context, subscription gjson.Result) 
 	if subscription.Get("status").Str == "canceled" {
 		s.eventType = "customer.subscription.deleted"
 	}
-	return r.repairedBy(f, s), nil
+	if s.changes, err = r.completed(ctx, subscription, "items", "subscription_items", url.Values{"subscription": {id}}); err != nil {
+		return nil, err
+	}
+	differences, err := r.differences(ctx, s)
+	// A subscription can return to a state that was repaired before. The record's version tells the two apart.
+	s.state = fmt.Sprint(record.Version, differences)
+	return r.mendedBy(s, differences), err
 }
 
-func subscriptionFields(subscription gjson.Result, booked billing.Subscription) []field {
-	fields := []field{{"status", subscription.Get("status").Str, booked.Status}}
-	if ended := subscription.Get("ended_at").Int() > 0; ended {
-		return fields // Stripe sends no event for what changes afterwards.
+// compareCustomers runs only if customers name their owners in their metadata. It reads them all, since one of any
+// age can be given an owner.
+func (r *run) compareCustomers(ctx context.Context) error {
+	if r.Owner == "" || r.Owner == "client_reference_id" {
+		return nil
 	}
-	if !subscription.Get("items.has_more").Bool() && !booked.MoreItems {
-		var seats int64
-		var theirs, ours []string
-		for _, item := range subscription.Get("items.data").Array() {
-			seats += item.Get("quantity").Int()
-			theirs = append(theirs, idOf(item.Get("price"))+"*"+number(item.Get("quantity").Int()))
+	return r.compare(ctx, customers, r.createdFrom(time.Time{}, url.Values{}), func(ctx context.Context, customer gjson.Result) ([]finding, error) {
+		if !customer.Get("metadata." + gjson.Escape(r.Owner)).Exists() {
+			return nil, nil
 		}
-		for _, item := range booked.Items {
-			ours = append(ours, item.Price+"*"+number(item.Quantity))
+		record, err := r.table.Record(ctx, billing.KindCustomer, idOf(customer))
+		if err != nil {
+			return nil, err
 		}
-		fields = append(fields, field{"seats", number(seats), number(booked.Seats)}, field{"items", sorted(theirs), sorted(ours)})
-	}
-
-	var theirs, ours []string
-	for key, value := range subscription.Get("metadata").Map() {
-		theirs = append(theirs, key+"="+value.Str)
-	}
-	for key, value := range booked.Metadata {
-		ours = append(ours, key+"="+value)
-	}
-	return append(fields,
-		field{"cancel_at_period_end", strconv.FormatBool(subscription.Get("cancel_at_period_end").Bool()), strconv.FormatBool(booked.CancelAtPeriodEnd)},
-		field{"current_period_end", number(subscription.Get("current_period_end").Int()), number(booked.CurrentPeriodEnd)},
-		field{"metadata", sorted(theirs), sorted(ours)})
+		s := synthetic{eventType: "customer.updated", object: customer, happened: r.Until(), current: true}
+		if record.Version == 0 {
+			s.happened = timeOf(customer, "created")
+		}
+		differences, err := r.differences(ctx, s)
+		s.state = fmt.Sprint(record.Version, differences)
+		return r.mendedBy(s, differences), err
+	})
 }
-
-func sorted(values []string) string { return strings.Join(slices.Sorted(slices.Values(values)), ",") }
