@@ -14,6 +14,7 @@ import (
 
 	"github.com/hookonce/hookonce/event"
 	"github.com/hookonce/hookonce/internal/delivery"
+	"github.com/hookonce/hookonce/internal/queue"
 	"github.com/hookonce/hookonce/internal/table"
 	"github.com/hookonce/hookonce/internal/testkit/awstest"
 	"github.com/hookonce/hookonce/internal/testkit/pgtest"
@@ -104,7 +105,7 @@ func TestErasureReachesFactsThatAreHereAndThoseOnTheirWay(t *testing.T) {
 	r.wantBalances("cus_1 90")
 }
 
-// run starts a worker with the database, and returns the function that gives it an event.
+// run starts a worker with the database, and returns the function that has it apply an event.
 func (r stackRig) run(cfg worker.Config, register ...func(*worker.Mux)) (apply func(event.Event)) {
 	r.tb.Helper()
 	cfg.AWS, cfg.Name, cfg.RetryBase, cfg.Log = r.stack.AWS, r.stack.Name, 20*time.Millisecond, slog.New(slog.DiscardHandler)
@@ -117,9 +118,15 @@ func (r stackRig) run(cfg worker.Config, register ...func(*worker.Mux)) (apply f
 		stop()
 		r.must(<-stopped)
 	})
+	events, err := r.stack.Queues.Events(ctx)
+	r.must(err)
 	return func(e event.Event) {
 		r.tb.Helper()
-		r.must(w.Apply(ctx, e))
+		r.must(events.Send(ctx, queue.Job{Event: e}))
+		awstest.Eventually(r.tb, e.Key()+" is applied", func() bool {
+			claim, err := r.stack.Table.Claim(ctx, e.Key())
+			return err == nil && claim != nil
+		})
 	}
 }
 
