@@ -73,7 +73,7 @@ func (tx *Tx) staged() ([]write, error) {
 			writes = append(writes, write{item: t.CheckRecord(r.read), lock: name})
 		}
 	}
-	return tx.withLinks(append(writes, tx.writes...)), nil
+	return tx.withSubject(append(writes, tx.writes...)), nil
 }
 
 // explain tells a lost race, which is run again, from a condition that the work itself set.

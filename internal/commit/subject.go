@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"slices"
 	"time"
 
 	"github.com/hookonce/hookonce/event"
@@ -21,7 +22,7 @@ func (tx *Tx) setSubject(s personal.Subject, forgotten map[string]time.Time) {
 	if e := &tx.request.Event; tx.Claim.Erased && e.Source == event.Stripe {
 		e.Body, s.Addresses = personal.Redact(e.Body, tx.guard.OwnerKey), nil
 	}
-	tx.subject = s
+	tx.subject, tx.forgotten = s, forgotten
 	tx.Claim.About, _ = Entries(s, tx.Claim)
 }
 
@@ -48,12 +49,27 @@ func Entries(s personal.Subject, c table.Claim) (own table.About, links []table.
 	return own, links
 }
 
-// withLinks adds the event's links to its transaction, as far as that has room: a lookup must not fail an event.
-func (tx *Tx) withLinks(writes []write) []write {
+// slowAttempt is well below the time for which an erasure waits after it has marked a person.
+const slowAttempt = time.Second
+
+// withSubject adds the event's links to its transaction, as far as that has room: a lookup must not fail an event.
+// A slow attempt also checks that the person was not forgotten meanwhile, since that erasure would miss this commit.
+func (tx *Tx) withSubject(writes []write) []write {
+	var more []table.Write
+	if time.Since(tx.began) > slowAttempt {
+		for _, id := range slices.Compact([]string{tx.subject.Object, tx.subject.Customer}) {
+			if id != "" {
+				more = append(more, tx.guard.table.CheckForgotten(id, tx.forgotten[id]))
+			}
+		}
+	}
 	_, links := Entries(tx.subject, tx.Claim)
 	for n, about := range links {
+		more = append(more, tx.guard.table.LinkEvent(tx.Claim.Key, n, about))
+	}
+	for _, item := range more {
 		if len(writes) < table.MaxWrites {
-			writes = append(writes, write{item: tx.guard.table.LinkEvent(tx.Claim.Key, n, about)})
+			writes = append(writes, write{item: item})
 		}
 	}
 	return writes

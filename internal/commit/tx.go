@@ -32,8 +32,10 @@ type Tx struct {
 	guard   *Guard
 	request Request
 	subject personal.Subject
-	sealed  pack.Envelope
-	began   time.Time
+	// forgotten has the marks on the subject's IDs, as they were read.
+	forgotten map[string]time.Time
+	sealed    pack.Envelope
+	began     time.Time
 
 	records     map[string]*record
 	taken       map[string]bool

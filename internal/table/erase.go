@@ -26,6 +26,14 @@ func (t *Table) Forgotten(ctx context.Context, id string) (time.Time, error) {
 	return instant(it, "time"), err
 }
 
+// CheckForgotten cancels the transaction unless Forgotten would still return that time for the ID.
+func (t *Table) CheckForgotten(id string, at time.Time) Write {
+	if at.IsZero() {
+		return t.checkIf(forgottenPrefix+id, absent)
+	}
+	return t.checkIf(forgottenPrefix+id, equals("time", millis(at)))
+}
+
 // DeletePayload removes an event's payload before it would expire.
 func (t *Table) DeletePayload(key string) Write { return t.deleteIf(payloadPrefix+key, condition{}) }
 

@@ -123,10 +123,13 @@ func (t *Table) ReplaceRecord(read, next Record) Write {
 
 // CheckRecord cancels the transaction if the record that was read has changed.
 func (t *Table) CheckRecord(read Record) Write {
-	c := unchanged(read)
+	return t.checkIf(recordList(read.Kind)+"#"+read.ID, unchanged(read))
+}
+
+func (t *Table) checkIf(pk string, c condition) Write {
 	return Write{ConditionCheck: &types.ConditionCheck{
 		TableName:                 t.name,
-		Key:                       item{"pk": str(recordList(read.Kind) + "#" + read.ID)},
+		Key:                       item{"pk": str(pk)},
 		ConditionExpression:       c.expression,
 		ExpressionAttributeNames:  c.names,
 		ExpressionAttributeValues: c.values,

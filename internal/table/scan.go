@@ -23,12 +23,9 @@ type Page struct {
 	Next string
 }
 
-// pageItems bounds the work that is lost when a scan is interrupted.
-const pageItems = 500
-
-// Scan reads the page that begins at from, which is empty for the first.
-func (t *Table) Scan(ctx context.Context, from string) (Page, error) {
-	in := &dynamodb.ScanInput{TableName: t.name, ConsistentRead: aws.Bool(true), Limit: aws.Int32(pageItems)}
+// Scan reads a page of at most limit items. It begins at from, which is empty for the first page.
+func (t *Table) Scan(ctx context.Context, from string, limit int32) (Page, error) {
+	in := &dynamodb.ScanInput{TableName: t.name, ConsistentRead: aws.Bool(true), Limit: &limit}
 	if from != "" {
 		in.ExclusiveStartKey = item{"pk": str(from)}
 	}

@@ -29,7 +29,9 @@ func New(cfg aws.Config, stack string) *Directory {
 // Show takes an email address, an owner, or the ID of a customer, payment, Checkout Session, invoice or
 // subscription. If the table knows nothing of it, the error wraps ops.ErrNotFound.
 func (d *Directory) Show(ctx context.Context, who string) (Person, error) {
-	migration, err := d.migrationNeeded(ctx)
+	// A scan goes by the hash of the key, so a few items are a fair sample.
+	const sample = 25
+	_, unmigrated, err := d.migrationState(ctx, sample)
 	if err != nil {
 		return Person{}, err
 	}
@@ -38,10 +40,10 @@ func (d *Directory) Show(ctx context.Context, who string) (Person, error) {
 		return Person{}, err
 	}
 	if found.empty() {
-		return Person{}, notFound(who, migration == needed)
+		return Person{}, notFound(who, unmigrated)
 	}
 	person := found.person()
-	person.Unmigrated = migration == needed
+	person.Unmigrated = unmigrated
 	return person, nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -19,6 +20,7 @@ import (
 	"github.com/hookonce/hookonce/internal/testkit/local"
 	"github.com/hookonce/hookonce/internal/testkit/pgtest"
 	"github.com/hookonce/hookonce/worker"
+	"github.com/hookonce/hookonce/worker/billing"
 	"github.com/hookonce/hookonce/worker/postgres"
 )
 
@@ -52,6 +54,13 @@ func TestForgetLeavesNoTraceAndNothingBringsOneBack(t *testing.T) {
 			if after := must(s.Table.Record(t.Context(), "payment", "pi_1")); after.Version <= before.Version || gjson.GetBytes(after.Data, "amount").Int() != 2000 {
 				t.Errorf("the payment went from %+v to %+v", before, after)
 			}
+			books := billing.Books{Record: func(kind, id string) ([]byte, error) {
+				r, err := s.Table.Record(t.Context(), kind, id)
+				return r.Data, err
+			}}
+			if differences := must(books.Compare(paid)); len(differences) > 0 {
+				t.Errorf("the erased books differ from Stripe's: %+v", differences)
+			}
 			if left := traces(t, s.Name, "otto"); !slices.Equal(left, others) {
 				t.Errorf("someone else's items went from %v to %v", others, left)
 			}
@@ -77,6 +86,33 @@ func TestForgetLeavesNoTraceAndNothingBringsOneBack(t *testing.T) {
 				t.Errorf("a buyer who returns got %+v", got)
 			}
 		})
+	}
+}
+
+func TestAHandlerThatIsRunningDuringAForgetStoresNothingPersonal(t *testing.T) {
+	t.Parallel()
+	running, erased := make(chan struct{}), make(chan struct{})
+	var first sync.Once
+	s := newShop(t, func(m *worker.Mux) {
+		m.Handle("stripe:payment_intent.processing", func(context.Context, event.Event, *worker.Tx) error {
+			first.Do(func() { close(running); <-erased })
+			return nil
+		})
+	})
+	s.deliver(payment("pi_1", "cus_j", "jane"))
+	plan := must(s.PlanForget(t.Context(), "cus_j"))
+	go func() {
+		defer close(erased)
+		<-running
+		if err := s.Forget(t.Context(), plan); err != nil {
+			t.Error(err)
+		}
+	}()
+	slow := payment("pi_2", "cus_j", "jane")
+	slow.Type = "payment_intent.processing"
+	s.deliver(slow)
+	if left := traces(t, s.Name, "jane"); len(left) > 0 {
+		t.Errorf("the name is in %v", left)
 	}
 }
 

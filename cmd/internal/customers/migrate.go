@@ -29,6 +29,9 @@ type Migration struct {
 	Progress func(items int)
 }
 
+// pageItems bounds the work that is lost when a migration is stopped.
+const pageItems = 500
+
 // Migrated is what a migration has done.
 type Migrated struct {
 	// Items counts what this run and those before it have read.
@@ -46,7 +49,7 @@ func (d *Directory) Migrate(ctx context.Context, m Migration) (result Migrated, 
 		}
 	}
 	for result.Items = state.Items; !state.Done; m.Progress(result.Items) {
-		page, err := d.table.Scan(ctx, state.Next)
+		page, err := d.table.Scan(ctx, state.Next, pageItems)
 		if err == nil {
 			err = d.migratePage(ctx, m, page)
 		}
@@ -135,9 +138,9 @@ func (d *Directory) scrub(ctx context.Context, routes delivery.Routes, e table.E
 	return nil
 }
 
-// linkRecord makes one of billing's records findable without its claims, whose payloads may have expired.
+// linkRecord makes a record that 0.1's billing created findable without its claims, whose payloads may have expired.
 func (d *Directory) linkRecord(ctx context.Context, r table.Record) error {
-	if r.Version == 0 || !isBillings(r.Kind) || r.Kind == billing.KindCredits {
+	if r.Version == 0 || !r.Created.IsZero() || !isBillings(r.Kind) || r.Kind == billing.KindCredits {
 		return nil
 	}
 	fields := gjson.GetManyBytes(r.Data, "customer", "email")
@@ -152,27 +155,13 @@ func (d *Directory) linkRecord(ctx context.Context, r table.Record) error {
 	return d.write(ctx, writes...)
 }
 
-// need says whether a table needs the migration.
-type need int
-
-const (
-	notNeeded need = iota
-	needed
-	// unknown is for a table that is too large to tell from one page, and that was never migrated.
-	unknown
-)
-
-func (d *Directory) migrationNeeded(ctx context.Context) (need, error) {
+// migrationState looks at up to sample items unless a migration has finished. With neither result
+// true, the table is too large to tell from the sample.
+func (d *Directory) migrationState(ctx context.Context, sample int32) (complete, due bool, err error) {
 	state, err := d.table.Migration(ctx)
-	if err != nil || state.Done {
-		return notNeeded, err
+	if err != nil || state.Done || state.Items > 0 {
+		return state.Done, !state.Done, err
 	}
-	switch page, err := d.table.Scan(ctx, ""); {
-	case err != nil || page.Format1 > 0 || state.Items > 0:
-		return needed, err
-	case page.Next != "":
-		return unknown, nil
-	default:
-		return notNeeded, nil
-	}
+	page, err := d.table.Scan(ctx, "", sample)
+	return page.Format1 == 0 && page.Next == "", page.Format1 > 0, err
 }

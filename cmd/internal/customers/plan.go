@@ -37,9 +37,9 @@ var ErrUnmigrated = errors.New("the table may hold items of 0.1, which lookups w
 
 // PlanForget finds whom who names, as Show does, and changes nothing.
 func (d *Directory) PlanForget(ctx context.Context, who string) (Erasure, error) {
-	if migration, err := d.migrationNeeded(ctx); err != nil {
+	if complete, _, err := d.migrationState(ctx, pageItems); err != nil {
 		return Erasure{}, err
-	} else if migration != notNeeded {
+	} else if !complete {
 		return Erasure{}, ErrUnmigrated
 	}
 	found, err := d.find(ctx, who, true)

@@ -95,5 +95,7 @@ func StandInQueue(ctx context.Context, cfg aws.Config, url string) (string, erro
 	if err != nil {
 		return "", err
 	}
-	return aws.ToString(out.QueueUrl), nil
+	// The emulator's own URLs name a port on which it does not listen.
+	created, err := queue.ParseURL(aws.ToString(out.QueueUrl))
+	return *cfg.BaseEndpoint + "/" + created.Account + "/" + created.Name, err
 }
