@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-
-	"github.com/hookonce/hookonce/worker"
 )
 
 // maxPlanChanges is how many earlier plan changes of one period an event follows back. It bounds the transaction.
@@ -47,8 +45,8 @@ func (b booking) bookOnePurchase(o observation) (further []observation, err erro
 	}
 	before := p.summary(o.paymentID)
 	p.fold(o, b.settings)
-	if len(p.invoice.Merge.Notes) > maxCreditNotes {
-		return nil, worker.Permanent(fmt.Errorf("billing booked nothing: an invoice can have at most %d credit notes", maxCreditNotes))
+	if err := p.checkSize(); err != nil {
+		return nil, err
 	}
 	after := p.summary(o.paymentID)
 

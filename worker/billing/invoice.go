@@ -7,11 +7,13 @@ import (
 	"strconv"
 )
 
-const (
-	// maxCreditNotes and maxAttempts keep an invoice's record well inside DynamoDB's limit.
-	maxCreditNotes = 200
-	maxAttempts    = 100
+// maxAttempts is how many failed attempts of one invoice are told.
+const maxAttempts = 100
 
+// Stripe's values of billing_reason.
+const (
+	reasonCreate     = "subscription_create"
+	reasonCycle      = "subscription_cycle"
 	reasonPlanChange = "subscription_update"
 )
 
@@ -116,14 +118,16 @@ func (i *invoiceRecord) sells(line Line) bool {
 // fullPeriod reports whether a line bills a whole period of a subscription's item.
 func (i *invoiceRecord) fullPeriod(line Line) bool { return line.Recurring && i.sells(line) }
 
-// opensPeriod reports whether the invoice opens a full period of its subscription.
+// opensPeriod reports whether the invoice opens a full period of its subscription. A first invoice or a renewal does,
+// unless its lines show that it only prorates, as up to a billing anchor or a cancellation.
 func (i *invoiceRecord) opensPeriod() bool {
 	billsPeriod := slices.ContainsFunc(i.Lines, i.fullPeriod)
+	prorates := !i.MoreLines && slices.ContainsFunc(i.Lines, func(line Line) bool { return line.Proration })
 	switch i.BillingReason {
-	case "subscription_cycle":
-		return true
-	case "subscription_create": // A later billing anchor makes the first period a proration.
-		return billsPeriod || !slices.ContainsFunc(i.Lines, func(line Line) bool { return line.Proration })
+	case reasonCreate:
+		return billsPeriod || !prorates
+	case reasonCycle:
+		return !prorates || slices.ContainsFunc(i.Lines, i.sells)
 	default:
 		return billsPeriod && i.BillingReason == reasonPlanChange
 	}

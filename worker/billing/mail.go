@@ -86,11 +86,7 @@ func newSender(from, replyTo string) sender {
 		return sender{} // Mail is off: the worker refuses any other From that does not parse.
 	}
 	domain := address.Address[strings.LastIndexByte(address.Address, '@')+1:]
-	s := sender{Company: cmp.Or(address.Name, domain), From: address.Address, ReplyTo: address.Address}
-	if reply, err := mail.ParseAddress(replyTo); err == nil {
-		s.ReplyTo = reply.Address
-	}
-	return s
+	return sender{Company: cmp.Or(address.Name, domain), From: address.Address, ReplyTo: cmp.Or(replyTo, address.Address)}
 }
 
 func (m *mailer) on() bool {

@@ -115,11 +115,11 @@ func TestWelcomeGoesOncePerCustomerAndOnlyWhereSwitchedOn(t *testing.T) {
 func TestRepliesGoToTheReplyAddress(t *testing.T) {
 	t.Parallel()
 	b := newBooks(t)
-	b.mail, _ = newMailer(worker.MailSettings{From: "noreply@example.com", ReplyTo: "Help <help@example.com>", Welcome: true})
+	b.mail, _ = newMailer(worker.MailSettings{From: "noreply@example.com", ReplyTo: "help@example.com", Welcome: true})
 	b.apply(aSale, stripeEvent("customer.created", 0, fields{"id": "cus_1", "email": buyerAddress}))
 	equal(t, "the number of emails", len(b.emails), 2)
 	for _, email := range b.emails {
-		equal(t, "the reply address", email.ReplyTo, "Help <help@example.com>")
+		equal(t, "the reply address", email.ReplyTo, "help@example.com")
 		equal(t, "the address for questions", strings.Count(email.Text+email.HTML, "help@example.com"), 3)
 	}
 }

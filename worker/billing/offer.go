@@ -51,19 +51,19 @@ func (p *purchase) soldCredits() soldCredits {
 			s.add(o, 1, p.invoice.periodEnd(), p)
 		}
 	}
-	invoice, format1 := &p.invoice, p.beganInFormat1()
+	invoice, old := &p.invoice, p.beganInFormat1()
 	if invoice.Status == StatusPaid {
 		take(offerOf(invoice.Metadata))
-		if !s.offered && !format1 {
+		if !s.offered && !old {
 			s.addLines(invoice.listing(), invoice.sells, p)
 		}
 	}
 	// The lines of a subscription's session are those of its first invoice, which says whether they are prorated.
-	if !s.offered && !format1 && p.session.Mode != "subscription" {
+	if !s.offered && !old && p.session.Mode != "subscription" {
 		s.addLines(p.session.listing(), func(Line) bool { return true }, p)
 	}
-	regular := invoice.BillingReason == "subscription_create" || invoice.BillingReason == "subscription_cycle"
-	if invoice.Status == StatusPaid && (format1 && regular || !format1 && invoice.opensPeriod()) {
+	regular := invoice.BillingReason == reasonCreate || invoice.BillingReason == reasonCycle
+	if invoice.Status == StatusPaid && (old && regular || !old && invoice.opensPeriod()) {
 		take(offerOf(invoice.SubscriptionMetadata))
 	}
 	for _, payment := range p.payments {

@@ -12,6 +12,9 @@ import (
 // maxInvoicePayments lets a purchase, with an email for each payment, fit one transaction of 100 items.
 const maxInvoicePayments = 30
 
+// maxAdjustments bounds an invoice's credit notes and a payment's disputes, and so the size of their records.
+const maxAdjustments = 200
+
 // errNoRoom is a link that Stripe can make but a purchase cannot hold. The event is then booked without it.
 var errNoRoom = errors.New("the invoice has no room for a further payment or Checkout Session")
 
@@ -136,4 +139,13 @@ func (p *purchase) loadPayment(tx transaction, id string) error {
 // contradiction refuses a link that Stripe cannot make. To guess would risk a second grant.
 func contradiction(objects, first, second string) error {
 	return worker.Permanent(fmt.Errorf("billing booked nothing: the event gives one purchase two %s, %s and %s", objects, first, second))
+}
+
+// checkSize fails an event that a record has no room for, since to drop it would leave wrong credits in silence.
+func (p *purchase) checkSize() error {
+	tooMany := func(payment *paymentRecord) bool { return len(payment.Merge.Disputes) > maxAdjustments }
+	if len(p.invoice.Merge.Notes) > maxAdjustments || slices.ContainsFunc(p.payments, tooMany) {
+		return worker.Permanent(fmt.Errorf("billing booked nothing: a record holds at most %d credit notes or disputes", maxAdjustments))
+	}
+	return nil
 }

@@ -111,10 +111,24 @@ func TestAPlanChangeGivesBackWhatStripeCredits(t *testing.T) {
 	equal(t, "an alert where Stripe names no invoice", strings.Contains(unnamed.alerts["credits:in_2"], "cuts short"), true)
 }
 
-func TestAProratedFirstInvoiceOpensNoPeriod(t *testing.T) {
+func TestAnInvoiceThatOnlyProratesOpensNoPeriod(t *testing.T) {
 	t.Parallel()
-	invoice := anInvoice.with(fields{"billing_reason": "subscription_create", "subscription": "sub_1", "subscription_details": hundredCredits})
-	balanceIs(0)(t, newBooks(t).apply(stripeEvent("invoice.paid", 0, invoice.with(lines(aLine("a", 9, 1).with(fields{"proration": true}))))))
+	prorations := fields{"data": []fields{aLine("a", 9, 1).with(fields{"proration": true})}}
+	for _, reason := range []string{reasonCreate, reasonCycle} {
+		invoice := anInvoice.with(fields{"billing_reason": reason, "subscription": "sub_1", "subscription_details": hundredCredits})
+		balanceIs(0)(t, newBooks(t).apply(stripeEvent("invoice.paid", 0, invoice.with(fields{"lines": prorations}))))
+		// The period's own line may be among those that the event leaves out.
+		balanceIs(100)(t, newBooks(t).apply(stripeEvent("invoice.paid", 0, invoice.with(fields{"lines": prorations.with(fields{"has_more": true})}))))
+	}
+}
+
+func TestACreditNoteBeyondTheLimitFailsItsEvent(t *testing.T) {
+	t.Parallel()
+	b := newBooks(t)
+	for n := range maxAdjustments + 1 {
+		err := b.try(stripeEvent("credit_note.created", 0, fields{"id": fmt.Sprint("cn_", n), "invoice": "in_1", "total": 1}))
+		equal(t, fmt.Sprint("the refusal of note ", n), err != nil, n == maxAdjustments)
+	}
 }
 
 func TestCreditsExpire(t *testing.T) {
