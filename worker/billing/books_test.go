@@ -293,9 +293,12 @@ func inEveryOrder(t *testing.T, events []fields, check func(t *testing.T, b *boo
 	inEveryOrderWith(t, func(*books) {}, events, check)
 }
 
-func inEveryOrderAfter(t *testing.T, cutover int64, events []fields, check func(t *testing.T, b *books)) {
+// cutover is the second at which the tests of the cutover have it.
+const cutover = 100
+
+func inEveryOrderAcrossCutover(t *testing.T, events []fields, check func(t *testing.T, b *books)) {
 	t.Helper()
-	inEveryOrderWith(t, func(b *books) { b.cutover = time.Unix(cutover, 0) }, events, check)
+	inEveryOrderWith(t, func(b *books) { b.cutover = time.Unix(noon+cutover, 0) }, events, check)
 }
 
 // inEveryOrderWith sets up the books for each order. If they ask Stripe, each order is tried with answers that come

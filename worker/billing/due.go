@@ -25,6 +25,7 @@ func bookPurchase(b booking) error {
 func (b booking) bookObservation(first observation) error {
 	queue := []observation{first}
 	for n := 0; n < len(queue) && n <= maxPlanChanges; n++ {
+		queue[n].backfill = b.event.Backfill
 		further, err := b.bookOnePurchase(queue[n])
 		if errors.Is(err, errNoRoom) {
 			further, err = b.bookOnePurchase(queue[n].withoutLinks())
@@ -156,7 +157,7 @@ func (b booking) saveSale(p *purchase, o observation, before summary) {
 		}
 	}
 	if session := &p.session; session.ID != "" {
-		paid := b.sendPaid(p, &session.Merge.progress, p.sessionProof(), o)
+		paid := settled(session.Status) && b.sendPaid(p, &session.Merge.progress, p.sessionProof(), o)
 		version := b.tx.Put(KindCheckout, session.ID, session)
 		b.emitIf(paid, factCheckoutPaid, version, &session.Checkout)
 	}

@@ -77,10 +77,16 @@ func (p *purchase) mergeSession(o observation, s settings) {
 	l := session.listing().merge(seen.listing)
 	session.Lines, session.MoreLines, session.Merge.catalog = l.Lines, l.More, l.catalog
 
-	session.Invoice, session.PaidAt = p.invoice.ID, p.sessionProof().At
-	payment := p.payment(session.Payment)
-	if payment != nil && payment.Announced || p.invoice.Status == StatusPaid && p.invoice.AmountPaid > 0 {
+	// A session that completed unpaid is paid once its money is in. An event that cannot send the order leaves it
+	// pending, so that reconcile finds the order missing.
+	session.Invoice = p.invoice.ID
+	evidence, payment := p.sessionProof(), p.payment(session.Payment)
+	moneyIsIn := payment != nil && payment.Announced || p.invoice.Status == StatusPaid && p.invoice.AmountPaid > 0
+	if moneyIsIn && (evidence.Backfill || !o.backfill && !o.adjusts) {
 		session.Status = StatusPaid
+	}
+	if settled(session.Status) {
+		session.PaidAt = evidence.At
 	}
 }
 

@@ -115,13 +115,14 @@ func (w *world) pricedSubscription(b buyer) {
 		next := line{price: pick(w, plans...), id: w.newID("il"), quantity: 1 + w.Int64N(3), start: noon + int64(n)*month, recurring: true}
 		next.total, next.end = next.amount*next.quantity, next.start+month
 		lines, reason, due := []line{next}, "subscription_cycle", next.total
-		if n == 0 {
+		switch {
+		case n == 0:
 			reason = "subscription_create"
-		} else if w.oneIn(3) {
+		case w.oneIn(3):
 			// The renewal also settles a change of quantity in the period before.
 			lines = append(lines, line{price: current.price, id: w.newID("il"), quantity: 1, total: 50, proration: true})
 			due += 50
-		} else if w.oneIn(2) {
+		case w.oneIn(2):
 			unused := line{price: current.price, id: w.newID("il"), quantity: current.quantity, total: -1 - w.Int64N(current.total), proration: true}
 			unused.credited = fields{"invoice": invoice, "invoice_line_items": []string{current.id}}
 			lines, reason, due = append(lines, unused), "subscription_update", due+unused.total

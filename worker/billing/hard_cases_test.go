@@ -58,9 +58,8 @@ func TestPaymentPaidNamesTheCustomerThoughTheLinkComesFirst(t *testing.T) {
 
 func TestThePaymentIntentDecidesTheSideOfTheCutover(t *testing.T) {
 	t.Parallel()
-	const cutover = 100
 	for second, deltas := range map[int64][]int{cutover - 1: {}, cutover: {100}} {
-		inEveryOrderAfter(t, noon+cutover, []fields{
+		inEveryOrderAcrossCutover(t, []fields{
 			stripeEvent("charge.succeeded", cutover-1, aCharge.with(hundredCredits).with(withReceipt)),
 			stripeEvent("payment_intent.succeeded", second, anIntent.with(hundredCredits).with(withReceipt)),
 		}, func(t *testing.T, b *books) {

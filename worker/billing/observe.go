@@ -67,7 +67,7 @@ type reader func(o *object, eventType string, at int64) observation
 func observe(e event.Event) (observation, error) {
 	o, at := parseObject(string(e.Content())), e.Time.Unix()
 	seen := readers[e.Type](o, e.Type, at)
-	seen.at, seen.backfill = at, e.Backfill
+	seen.at = at
 	return seen, o.err
 }
 

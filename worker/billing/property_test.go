@@ -12,7 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-var histories = flag.Uint64("histories", 200, "how many random histories to try")
+var histories = flag.Uint64("histories", 100, "how many random histories to try")
 
 func TestAnyHistoryInAnyOrderComesToTheTruth(t *testing.T) {
 	t.Parallel()

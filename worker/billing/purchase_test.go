@@ -133,7 +133,6 @@ func TestADisputeWithholdsCreditsUntilItIsWon(t *testing.T) {
 
 func TestLateEventsOfAnOldPaymentNeverMailOrFulfil(t *testing.T) {
 	t.Parallel()
-	const cutover = 100
 	charge := aCharge.with(hundredCredits).with(withReceipt)
 	late := []fields{
 		stripeEvent("charge.updated", cutover+1, charge),
@@ -147,14 +146,14 @@ func TestLateEventsOfAnOldPaymentNeverMailOrFulfil(t *testing.T) {
 	}
 	t.Run("never seen", func(t *testing.T) {
 		won := stripeEvent("charge.dispute.closed", cutover+4, aDispute.with(fields{"status": "won"}))
-		inEveryOrderAfter(t, noon+cutover, append([]fields{won}, late...), func(t *testing.T, b *books) {
+		inEveryOrderAcrossCutover(t, append([]fields{won}, late...), func(t *testing.T, b *books) {
 			nothingSent(t, b)
 			equal(t, "the balance", b.balance("cus_1"), 0)
 		})
 	})
 	t.Run("booked silently", func(t *testing.T) {
 		old := []fields{stripeEvent("payment_intent.succeeded", 0, anIntent), stripeEvent("checkout.session.completed", 0, aSession)}
-		inEveryOrderAfter(t, noon+cutover, append(old, late...), func(t *testing.T, b *books) {
+		inEveryOrderAcrossCutover(t, append(old, late...), func(t *testing.T, b *books) {
 			nothingSent(t, b)
 			equal(t, "the confirmation", b.payment("pi_1").Confirmation, "before_cutover")
 			equal(t, "a delta that grants again", strings.Replace(b.told(factCreditsChanged, "delta"), "-25", "", 1), "[]")
@@ -167,13 +166,26 @@ func TestAnEventFromBeforeTheCutoverDoesNotUseUpANewSale(t *testing.T) {
 	t.Parallel()
 	session := aSession.with(fields{"customer_email": buyerAddress})
 	b := newBooks(t)
-	b.cutover = time.Unix(noon+100, 0)
+	b.cutover = time.Unix(noon+cutover, 0)
 	b.apply(
 		stripeEvent("payment_intent.succeeded", 200, anIntent),
 		stripeEvent("checkout.session.completed", 0, session.with(fields{"payment_status": "unpaid"})),
 		stripeEvent("checkout.session.async_payment_succeeded", 200, session))
 	equal(t, "the number of emails", len(b.emails), 1)
 	equal(t, "the count of checkout.paid", b.count(factCheckoutPaid), 1)
+}
+
+func TestAnOrderThatABackfillEventCannotSendIsLeftForReconcile(t *testing.T) {
+	t.Parallel()
+	b := newBooks(t)
+	b.cutover = time.Unix(noon+cutover, 0)
+	b.apply(
+		stripeEvent("payment_intent.succeeded", 200, anIntent),
+		stripeEvent("checkout.session.completed", 0, aSession.with(fields{"payment_status": "unpaid"})),
+		stripeEvent("refund.created", 300, aRefund))
+	repair := stripeEvent("checkout.session.async_payment_succeeded", 200, aSession)
+	equal(t, "the difference", differences(t, b, repair), "cs_1 status: paid, not pending; true")
+	equal(t, "the count of checkout.paid", b.apply(repair).count(factCheckoutPaid), 1)
 }
 
 func TestCreditsMoveToTheFirstOwnerThatAnyObjectNames(t *testing.T) {

@@ -235,7 +235,6 @@ func TestTheEmailGoesToThePresentAddress(t *testing.T) {
 
 func TestTheDecidingEventSplitsAPurchaseAtTheCutover(t *testing.T) {
 	t.Parallel()
-	const cutover = 100
 	session := aSession.with(hundredCredits).with(fields{"customer_email": buyerAddress})
 	invoice := anInvoice.with(hundredCredits).with(fields{"payment_intent": "pi_1", "customer_email": buyerAddress})
 	subscribed := session.with(fields{"mode": "subscription", "invoice": "in_1", "payment_intent": nil})
@@ -258,7 +257,7 @@ func TestTheDecidingEventSplitsAPurchaseAtTheCutover(t *testing.T) {
 		"only the charge after it": {[]fields{stripeEvent("charge.succeeded", cutover, aCharge.with(withReceipt))}, "checkout 0, invoice 0, emails 0, deltas []"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inEveryOrderAfter(t, noon+cutover, append(c.events, intent), func(t *testing.T, b *books) {
+			inEveryOrderAcrossCutover(t, append(c.events, intent), func(t *testing.T, b *books) {
 				equal(t, "what was sent", fmt.Sprintf("checkout %d, invoice %d, emails %d, deltas %s",
 					b.count(factCheckoutPaid), b.count(factInvoicePaid), len(b.emails), b.told(factCreditsChanged, "delta")), c.want)
 				equal(t, "the count of payment.paid", b.count(factPaymentPaid), 0)
