@@ -95,7 +95,7 @@ func TestSyncSendsARouteItsRecordsAndNoOrder(t *testing.T) {
 	t.Parallel()
 	stack := awstest.New(t)
 	storeRecord(t, stack, "credits", "ann", `{"id": "ann", "balance": 70}`)
-	storeRecord(t, stack, "subscription", "sub_1", `{"id": "sub_1", "status": "active", "seats": 6, "merge": {}}`)
+	storeRecord(t, stack, "subscription", "sub_1", `{"id": "sub_1", "status": "active", "seats": 6, "items": [{"quantity": 6}], "merge": {}}`)
 	storeRecord(t, stack, "subscription", "sub_unwanted", `{"id": "sub_unwanted", "status": "active"}`)
 	storeRecord(t, stack, "payment", "pi_1", `{"id": "pi_1"}`)
 

@@ -69,7 +69,7 @@ func TestHistoryWaitsForItsOpeningBalance(t *testing.T) {
 	r := newRig(t)
 	past := func(id, owner string, credits int64) Record { return payment(id, owner, credits, "granted_at", hoursAhead(-1)) }
 	r.put(past("pi_1", "cus_1", 100), payment("pi_2", "cus_1", 100, "backfill", true), payment("pi_3", "cus_1", 7), customer("cus_1", "ann"),
-		past("pi_4", "bob", 10), payment("pi_5", "cat", 10, "format1", true), past("pi_6", "dan", 10))
+		past("pi_4", "bob", 10), payment("pi_5", "cat", 10, "granted_at", nil), past("pi_6", "dan", 10))
 	r.wantSpend("ann", 8, "a", "f 7")
 	if waiting, err := r.db.Waiting(t.Context()); waiting != (Waiting{Grants: 5, Owners: 4}) {
 		t.Errorf("waiting: %+v, %v", waiting, err)

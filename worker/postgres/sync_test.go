@@ -84,14 +84,15 @@ func TestSyncCopiesAllButTheRecordThatATriggerRefuses(t *testing.T) {
 	r.wantBalances("ann 101")
 }
 
-func TestSyncTakesWhatFormat1StoredAsHistory(t *testing.T) {
+func TestAPurchaseOfFormat1IsHistoryUnlessItWasPaidAfterTheSchemaWasMade(t *testing.T) {
 	r := newStackRig(t, pgtest.New(t))
+	for id, paidAt := range map[string]int64{"pi_before": hoursAhead(-1), "pi_later": hoursAhead(1)} {
+		r.store(record("payment", id, object{
+			"status": "succeeded", "amount": 2000, "currency": "usd", "announced": true, "paid_at": paidAt,
+			"grant": object{"owner": "ann", "purchased": 100, "credits": 100}, "merge": object{},
+		}))
+	}
 	r.must(r.sync())
-	r.store(record("payment", "pi_1", object{
-		"status": "succeeded", "amount": 2000, "currency": "usd", "announced": true, "paid_at": hoursAhead(1),
-		"grant": object{"owner": "ann", "purchased": 100, "credits": 100}, "merge": object{},
-	}))
-	r.must(r.sync())
-	r.want("SELECT amount, data ? 'merge' FROM hookonce.payments", "2000 f")
-	r.want("SELECT credits, waiting FROM hookonce.grants", "100 t")
+	r.want("SELECT DISTINCT amount, data ? 'merge' FROM hookonce.payments", "2000 f")
+	r.want("SELECT id, credits, waiting FROM hookonce.grants ORDER BY id", "pi_before 100 t, pi_later 100 f")
 }

@@ -49,12 +49,12 @@ END $$;
 CREATE FUNCTION hookonce.spend(owner text, amount bigint, key text, OUT ok boolean, OUT balance bigint)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  at        timestamptz;
-  g         record;
-  ids       text[];
-  draws     bigint[];
-  unfunded  bigint := amount;
-  earlier   hookonce.spends;
+  at       timestamptz;
+  g        record;
+  ids      text[];   -- the grants to draw on
+  draws    bigint[]; -- how much of each
+  unfunded bigint := amount;
+  earlier  hookonce.spends;
 BEGIN
   IF amount IS NULL OR amount < 1 THEN
     RAISE invalid_parameter_value USING MESSAGE = format('hookonce.spend: the amount is %L, and must be 1 or more', amount);
@@ -96,6 +96,7 @@ BEGIN
     END IF;
   END IF;
 
+  -- The key is a repeat, or the balance is too low.
   SELECT * INTO earlier FROM hookonce.spends WHERE spends.owner = spend.owner AND spends.key = spend.key;
   ok := FOUND;
   IF earlier.amount <> amount THEN
@@ -136,12 +137,14 @@ CREATE TABLE hookonce.former_holders (id text PRIMARY KEY);
 -- put_grant brings the ledger in line with the grant in a payment, an invoice or a checkout.
 CREATE FUNCTION hookonce.put_grant(holder text, data jsonb, from_worker boolean) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-  recipient text := nullif(data#>>'{grant,owner}', '');
-  linked    text[];
-  new_owner text;
-  former    record;
-  predates  boolean;
-  is_new    boolean;
+  recipient  text := nullif(data#>>'{grant,owner}', '');
+  granted_at jsonb := data#>'{grant,granted_at}';
+  backfilled boolean := data @> '{"grant": {"backfill": true}}';
+  linked     text[];  -- the purchase's other records, which may have held the grant before
+  former     record;  -- what was drawn from it there, and whether it waited
+  new_owner  text;
+  is_past    boolean; -- the purchase is from before the schema or the cutover
+  is_new     boolean; -- if the ledger does not know it yet, it is not history
 BEGIN
   IF recipient IS NULL THEN
     PERFORM hookonce.lock_owner_of(granted_to) FROM hookonce.grants WHERE id = holder AND credits <> 0;
@@ -164,19 +167,17 @@ BEGIN
        gone AS (DELETE FROM hookonce.grants WHERE id = ANY (linked) RETURNING drawn, waiting)
   SELECT coalesce(sum(drawn), 0) AS drawn, bool_and(waiting) AS waiting INTO former FROM gone;
 
-  SELECT coalesce(hookonce.as_time(data#>'{grant,granted_at}') < created_at, true), synced AND from_worker
-  INTO predates, is_new FROM hookonce.ledger;
-  IF data->'grant' @> ANY (ARRAY['{"backfill": true}', '{"format1": true}']::jsonb[]) OR data#>'{grant,granted_at}' IS NULL THEN
-    predates := true;
-    is_new := false;
-  END IF;
+  -- A purchase that hookonce 0.1 began to book has no granted_at, and may still have been paid later.
+  SELECT backfilled OR coalesce(hookonce.as_time(coalesce(granted_at, data->'paid_at')) < created_at, true),
+         synced AND from_worker AND NOT backfilled AND granted_at IS NOT NULL
+  INTO is_past, is_new FROM hookonce.ledger;
 
   INSERT INTO hookonce.grants AS g (id, owner, granted_to, credits, drawn, expires_at, waiting)
   VALUES (holder, new_owner, recipient, coalesce(hookonce.as_bigint(data#>'{grant,credits}'), 0), former.drawn,
-          hookonce.as_time(data#>'{grant,expires_at}'), predates AND coalesce(former.waiting, NOT is_new))
+          hookonce.as_time(data#>'{grant,expires_at}'), is_past AND coalesce(former.waiting, NOT is_new))
   ON CONFLICT (id) DO UPDATE
   SET owner = excluded.owner, granted_to = excluded.granted_to, credits = excluded.credits, drawn = g.drawn + excluded.drawn,
-      expires_at = excluded.expires_at, waiting = g.waiting AND predates AND coalesce(former.waiting, true);
+      expires_at = excluded.expires_at, waiting = g.waiting AND is_past AND coalesce(former.waiting, true);
 END $$;
 
 -- The balances that were carried over from the user's old ledger, under the IDs that the file gave.
@@ -211,16 +212,16 @@ BEGIN
 END $$;
 
 -- open_unspent makes an owner's waiting grants count in full, unless an opening balance already includes them.
-CREATE FUNCTION hookonce.open_unspent(holder text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION hookonce.open_unspent(of_owner text) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   opened hookonce.openings;
 BEGIN
-  PERFORM hookonce.lock_owner(holder);
+  PERFORM hookonce.lock_owner(of_owner);
   SELECT * INTO opened FROM hookonce.openings
-  WHERE granted_to = ANY (holder || ARRAY(SELECT id FROM hookonce.customers WHERE owner = holder));
+  WHERE granted_to = ANY (of_owner || ARRAY(SELECT id FROM hookonce.customers WHERE owner = of_owner));
   IF FOUND THEN
     PERFORM hookonce.open_balance(opened.granted_to, opened.balance);
   ELSE
-    UPDATE hookonce.grants SET waiting = false WHERE owner = holder AND waiting;
+    UPDATE hookonce.grants SET waiting = false WHERE owner = of_owner AND waiting;
   END IF;
 END $$;
