@@ -144,4 +144,3 @@ func lineOfFault(text []byte, offset int64) int {
 	}
 	return 1 + bytes.Count(text[:offset], []byte("\n"))
 }
-

@@ -28,7 +28,7 @@ func (standard) CheckSecret(secret string) error {
 // All come from one family, so that the ID that is claimed is the ID that was signed.
 func standardHeaders(header http.Header) http.Header {
 	family := "webhook-"
-	if header.Get(webhooks.HeaderWebhookSignature) == "" {
+	if header.Get(webhooks.HeaderWebhookID) == "" {
 		family = "svix-"
 	}
 	renamed := http.Header{}

@@ -1,0 +1,137 @@
+package worker_test
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/hookonce/hookonce/event"
+	"github.com/hookonce/hookonce/internal/table"
+	"github.com/hookonce/hookonce/internal/testkit/awstest"
+	"github.com/hookonce/hookonce/internal/testkit/stripetest"
+	"github.com/hookonce/hookonce/worker"
+)
+
+// twins returns one change in both of Stripe's styles, with the IDs evt_NAME and evt_thin_NAME.
+func twins(account *stripetest.Account, name string) (snapshot, thin []byte) {
+	snapshot = stripeEvent("evt_"+name, `,"object":"event","livemode":false,"data":{"object":{"id":"in_`+name+`","object":"invoice"}}`)
+	return snapshot, account.Thin(must(event.FromStripe(snapshot)))
+}
+
+func sellOnInvoices(m *worker.Mux) {
+	m.Emits("shop:sold")
+	m.Handle("stripe:invoice.paid", sell)
+}
+
+func (r *rig) routedTypes() (types []string) {
+	for _, call := range r.receiver.Calls() {
+		types = append(types, call.Type)
+	}
+	slices.Sort(types)
+	return types
+}
+
+func TestBothStylesInAnyOrderAreBookedAndRoutedOnce(t *testing.T) {
+	r, account := newRig(t), stripetest.New(t)
+	r.cfg.Stripe, r.cfg.Outbox.Routes = account.Client(), "stripe:*="+r.receiver.URL
+	r.runWith(sellOnInvoices)
+	deliver := func(bodies ...[]byte) { r.post(bodies...); r.settle() }
+
+	_, thin := twins(account, "alone")
+	deliver(thin)
+	asked := len(account.Requests())
+	if deliver(thin, thin); len(account.Requests()) != asked {
+		t.Errorf("a repeat asked Stripe again: %q", account.Requests())
+	}
+	snapshot, thin := twins(account, "thin_first")
+	deliver(thin)
+	deliver(snapshot)
+	snapshot, thin = twins(account, "snapshot_first")
+	deliver(snapshot)
+	deliver(thin)
+	snapshot, thin = twins(account, "together")
+	deliver(thin, snapshot, thin, snapshot)
+
+	r.wantSold(4)
+	if got := r.routedTypes(); !slices.Equal(got, slices.Repeat([]string{"stripe:invoice.paid"}, 4)) {
+		t.Errorf("the route got %q", got)
+	}
+}
+
+func TestAThinEventWaitsForAnOperatorUntilAskingIsOn(t *testing.T) {
+	r, account := newRig(t), stripetest.New(t)
+	_, thin := twins(account, "1")
+	r.post(thin,
+		[]byte(`{"id":"evt_unwanted","object":"v2.core.event","type":"v1.payout.paid","created":"2027-01-04T10:00:00Z"}`),
+		[]byte(`{"id":"evt_ping","object":"v2.core.event","type":"v2.core.event_destination.ping","created":"2027-01-04T10:00:00Z"}`))
+	stop := r.runWith(sellOnInvoices)
+	r.settle()
+	stop()
+	r.wantState("stripe:evt_thin_1", table.Failed, "HOOKONCE_ASK_STRIPE=on")
+	r.wantState("stripe:evt_unwanted", table.Unhandled, "")
+	r.wantState("stripe:evt_ping", table.Unhandled, "")
+
+	r.cfg.Stripe = account.Client()
+	r.runWith(sellOnInvoices)
+	r.retryEvent("stripe:evt_thin_1")
+	r.settle()
+	r.wantSold(1)
+}
+
+func TestHandlersOfThinEventsDoNotWaitForTheTwin(t *testing.T) {
+	r, account := newRig(t), stripetest.New(t)
+	r.cfg.Outbox.Routes += " stripe:v1.*=" + r.receiver.URL
+	_, thin := twins(account, "1")
+	r.post(thin, thin)
+	register := []func(*worker.Mux){sellOnInvoices, keepJournal("stripe:v1.invoice.paid", byKey)}
+	stop := r.runWith(register...)
+	r.settle()
+	stop()
+	r.wantJournal("stripe:evt_thin_1")
+	const request = "task:stripe_twin.evt_thin_1"
+	r.wantState(request, table.Failed, "HOOKONCE_ASK_STRIPE=on")
+
+	r.cfg.Stripe = account.Client()
+	r.runWith(register...)
+	r.retryEvent(request)
+	r.settle()
+	r.wantState(request, table.Applied, "")
+	r.wantJournal("stripe:evt_thin_1")
+	if got := r.routedTypes(); !slices.Equal(got, []string{"shop:sold", "stripe:v1.invoice.paid"}) {
+		t.Errorf("the routes got %q", got)
+	}
+}
+
+func TestAnOutageOfStripeIsRetriedAndARefusalIsNot(t *testing.T) {
+	r, account := newRig(t), stripetest.New(t)
+	r.cfg.Stripe = account.Client()
+	var down atomic.Bool
+	down.Store(true)
+	account.Intercept(func(w http.ResponseWriter, req *http.Request) bool {
+		switch {
+		case strings.HasSuffix(req.URL.Path, "/evt_expired"):
+			http.Error(w, `{"error":{"code":"resource_missing"}}`, http.StatusNotFound)
+		case strings.HasSuffix(req.URL.Path, "/evt_swapped"):
+			_, _ = w.Write(stripeEvent("evt_other"))
+		case strings.HasSuffix(req.URL.Path, "/evt_1") && down.Load():
+			w.Header().Set("Stripe-Should-Retry", "false")
+			http.Error(w, "{}", http.StatusServiceUnavailable)
+		default:
+			return false
+		}
+		return true
+	})
+	for _, name := range []string{"1", "expired", "swapped"} {
+		_, thin := twins(account, name)
+		r.post(thin)
+	}
+	r.runWith(sellOnInvoices)
+	awstest.Eventually(t, "the thin event is retried", func() bool { return r.claim("stripe:evt_thin_1") != nil })
+	down.Store(false)
+	r.settle()
+	r.wantSold(1)
+	r.wantState("stripe:evt_thin_expired", table.Failed, "fetch the snapshot twin")
+	r.wantState("stripe:evt_thin_swapped", table.Failed, "another event")
+}
