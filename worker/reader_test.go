@@ -221,8 +221,8 @@ func TestARetryDoesNotDependOnTheOutsideQueue(t *testing.T) {
 	r.wantJournal("orders:" + id + " red")
 }
 
-// failOnce describes an event by its body, and fails the first time that it meets the given one.
-func failOnce(body string) func(event.Event) (string, error) {
+// failingOnceAt describes an event by its body, and fails the first time that it meets the given one.
+func failingOnceAt(body string) func(event.Event) (string, error) {
 	var failed atomic.Bool
 	return func(e event.Event) (string, error) {
 		if string(e.Body) == body && !failed.Swap(true) {
@@ -239,7 +239,7 @@ func TestAFIFOGroupWaitsForItsFailingMessage(t *testing.T) {
 		want = append(want, fmt.Sprint(i))
 		r.send(want[i])
 	}
-	r.runWith(r.orders(""), keepJournal("orders:*", failOnce("3")))
+	r.runWith(r.orders(""), keepJournal("orders:*", failingOnceAt("3")))
 	r.drain()
 	if got := r.journal(); !slices.Equal(got, want) {
 		t.Errorf("applied %q", got)
@@ -264,7 +264,7 @@ func TestLambdaStopsAFIFOGroupAtItsFailureAndHidesTheRestOnItsOwnQueue(t *testin
 				}
 				return c.Forward()
 			})
-			register := []func(*worker.Mux){keepJournal("*", failOnce("a3"))}
+			register := []func(*worker.Mux){keepJournal("*", failingOnceAt("a3"))}
 			if declared {
 				register = append(register, r.orders(""))
 			}
@@ -329,7 +329,7 @@ func TestNoOtherQueueMakesAStripeEventEvenAfterARedrive(t *testing.T) {
 		t.Fatal(err)
 	}
 	envelope := eventBridge("a", "aws.partner/stripe.com/ed_test_1", stripeEvent("evt_1"))
-	wrapped := base64.StdEncoding.EncodeToString(pack.Pack([]byte(`{"source":"stripe"}` + "\n" + envelope)))
+	wrapped := base64.StdEncoding.EncodeToString(pack.Pack([]byte(`{"source":"stripe"}` + "\n" + strings.Replace(envelope, `"a"`, `"b"`, 1))))
 	noise := make([]byte, 786_000)
 	_, _ = rand.Read(noise)
 	padded := strings.TrimSuffix(queued.Body, "}") + `,"padding":"` + base64.StdEncoding.EncodeToString(noise) + `"}`
@@ -347,7 +347,7 @@ func TestNoOtherQueueMakesAStripeEventEvenAfterARedrive(t *testing.T) {
 			keepJournal("*", func(e event.Event) (string, error) { return e.Source, nil }))
 		r.drain()
 		stop()
-		if _, last := reader.(refusingReader); !last {
+		if _, refuses := reader.(refusingReader); !refuses {
 			break
 		}
 		if outside, dense := r.redrive(queue.Events), r.redrive(queue.Inbox); len(outside) != 3 || len(dense) != 2 {

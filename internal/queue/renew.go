@@ -37,7 +37,7 @@ func (c Client) renew(ctx context.Context, kind Kind) error {
 		return err
 	}
 	attributes, err := dead.Attributes(ctx)
-	if err != nil || attributes["ApproximateNumberOfMessages"] == "0" {
+	if err != nil || depthOf(attributes) == 0 {
 		return err
 	}
 	kept := retention

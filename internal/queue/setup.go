@@ -65,13 +65,17 @@ func (q *Queue) Attributes(ctx context.Context) (map[string]string, error) {
 }
 
 // Depth is SQS's estimate of the messages on the queue: waiting, held or delayed.
-func (q *Queue) Depth(ctx context.Context) (depth int, err error) {
+func (q *Queue) Depth(ctx context.Context) (int, error) {
 	attributes, err := q.Attributes(ctx)
+	return depthOf(attributes), err
+}
+
+func depthOf(attributes map[string]string) (depth int) {
 	for _, suffix := range []string{"", "NotVisible", "Delayed"} {
 		n, _ := strconv.Atoi(attributes["ApproximateNumberOfMessages"+suffix])
 		depth += n
 	}
-	return depth, err
+	return depth
 }
 
 // URL is where others send to the queue.
