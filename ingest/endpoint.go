@@ -7,15 +7,13 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/hookonce/hookonce/internal/metrics"
-	"github.com/hookonce/hookonce/internal/tracing"
-
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/hookonce/hookonce/internal/limit"
+	"github.com/hookonce/hookonce/internal/metrics"
 	"github.com/hookonce/hookonce/internal/queue"
+	"github.com/hookonce/hookonce/internal/tracing"
 )
 
 // endpoint does what is the same for every door: it reads the body, queues the event and answers.

@@ -20,6 +20,7 @@ import (
 const (
 	duplicate    = "duplicate"
 	ignored      = "ignored"
+	noted        = "noted"
 	retry        = "retry"
 	deadLettered = "dead_letter"
 )
@@ -106,6 +107,8 @@ func (w *Worker) process(ctx context.Context, from origin, m queue.Message) (job
 		outcome, cause = w.settle(ctx, job)
 	case errors.Is(err, ErrIgnore):
 		outcome = ignored
+	case errors.Is(err, errNoted):
+		outcome = noted
 	case errors.Is(err, errNoKey):
 		outcome, cause = w.settleFailure(ctx, job, Permanent(err))
 	// A FIFO message stays on its own queue while it is retried, so it is given up before it can expire there.

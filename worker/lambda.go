@@ -6,10 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hookonce/hookonce/internal/delivery"
-
 	"github.com/aws/aws-lambda-go/events"
 
+	"github.com/hookonce/hookonce/internal/delivery"
 	"github.com/hookonce/hookonce/internal/queue"
 )
 

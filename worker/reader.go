@@ -70,6 +70,9 @@ func (m *Mux) addQueue(url string, r Reader) {
 	m.queues = append(m.queues, outsideQueue{address, r})
 }
 
+// errNoted is what a built-in reader returns for a message that it has dealt with itself.
+var errNoted = errors.New("the message is noted")
+
 // errNoKey is the failure of an event whose reader found no key.
 var errNoKey = errors.New("the message lacks its key, so a repeat of it cannot be recognised; retry the event to apply it as it is, or dismiss it")
 

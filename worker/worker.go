@@ -88,6 +88,7 @@ func New(ctx context.Context, cfg Config, register ...func(*Mux)) (*Worker, erro
 	w.outbox = delivery.New(delivery.Config{
 		Table: w.table, Routes: w.routes, Lease: cfg.Visibility, RetryBase: cfg.RetryBase, Log: cfg.Log, Metrics: w.metrics, Tracer: w.tracer,
 	})
+	w.connectSES()
 	w.outcomes = w.metrics.Counter("hookonce_events_total", "Messages taken from the queues, by outcome; a repeat counts as duplicate.", "outcome")
 	w.commits = w.metrics.Histogram("hookonce_commit_seconds", "Time from taking an event to its commit.")
 	return w, nil

@@ -10,8 +10,8 @@ import (
 )
 
 type dlqCommand struct {
-	List    dlqListCommand    `cmd:"" help:"List the dead letters of both queues."`
-	Redrive dlqRedriveCommand `cmd:"" help:"Move each dead letter back to the queue that it came from."`
+	List    dlqListCommand    `cmd:"" help:"List the messages that no worker could read or commit."`
+	Redrive dlqRedriveCommand `cmd:"" help:"Give each dead letter back to the workers."`
 }
 
 const noDeadLetters = "No dead letters."
@@ -23,7 +23,7 @@ type dlqListCommand struct {
 }
 
 func (*dlqListCommand) Help() string {
-	return `The messages stay where they are. Each expires 14 days after it was sent.
+	return `The messages stay where they are. A running worker keeps them from expiring.
 
   hookonce dlq list
   hookonce dlq list --limit 0 --json --body > dead-letters.jsonl`

@@ -14,6 +14,7 @@ import (
 type queueSettings struct {
 	Queues      string `env:"HOOKONCE_QUEUES" placeholder:"QUEUES" help:"Your own SQS queues: NAME=URL, NAME=URL,key=attribute:NAME or NAME=URL,key=body:PATH, with white space between them."`
 	StripeQueue string `env:"HOOKONCE_STRIPE_QUEUE" placeholder:"URL" help:"The queue to which EventBridge sends Stripe's events. Nothing else may be able to write to it."`
+	SESQueue    string `name:"ses-queue" env:"HOOKONCE_SES_QUEUE" placeholder:"URL" help:"The queue to which SES reports on the emails that it sends."`
 }
 
 func (s queueSettings) given() bool { return s != queueSettings{} }
@@ -30,6 +31,9 @@ func (s queueSettings) readers(stack string, stripeTestMode bool) func(*worker.M
 		}
 		if s.StripeQueue != "" && usable("HOOKONCE_STRIPE_QUEUE", s.StripeQueue) {
 			m.StripeQueue(s.StripeQueue, stripeTestMode)
+		}
+		if s.SESQueue != "" && usable("HOOKONCE_SES_QUEUE", s.SESQueue) {
+			m.SESQueue(s.SESQueue)
 		}
 		for i, entry := range strings.Fields(s.Queues) {
 			setting := fmt.Sprintf("HOOKONCE_QUEUES: entry %d", i+1)
