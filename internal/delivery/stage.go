@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -42,10 +43,13 @@ func (r Routes) Forward(e pack.Envelope) (effects []table.Effect) {
 // given the idempotency key, and what it returns is sent as JSON.
 func (d Destination) NewEffect(earlier []table.Effect, eventKey, kind string, body func(id string) any) (table.Effect, error) {
 	effect := d.Number(earlier, eventKey, kind)
-	content, err := json.Marshal(body(effect.ID))
-	if err != nil {
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false) // escaping would make an email half as long again
+	if err := encoder.Encode(body(effect.ID)); err != nil {
 		return table.Effect{}, err
 	}
+	content := bytes.TrimSuffix(encoded.Bytes(), []byte("\n"))
 	if effect.Body = pack.PackEffect(content); len(effect.Body) > pack.MaxStored || len(content) > pack.MaxUnpacked {
 		return table.Effect{}, fmt.Errorf("%d bytes are %w", len(content), ErrTooLarge)
 	}
