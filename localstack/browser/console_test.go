@@ -22,7 +22,7 @@ import (
 func (s *session) putEvent(claim table.Claim, body string) {
 	s.t.Helper()
 	claim.Attempt, claim.Time = "test", claim.Claimed
-	payload, err := s.table.PutPayload(event.Event{Type: claim.Type, Time: claim.Time, Body: []byte(body)}, claim, false)
+	payload, err := s.table.PutPayload(pack.Seal(event.Event{Type: claim.Type, Time: claim.Time, Body: []byte(body)}), claim, false)
 	check(s.t, err)
 	check(s.t, s.table.Commit(s.t.Context(), []table.Write{s.table.PutClaim(claim, ""), payload}))
 }
