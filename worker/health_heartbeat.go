@@ -42,6 +42,14 @@ func (w *Worker) keepBeating(ctx context.Context, name string) {
 	w.beat(uncut, name, 0)
 }
 
+// beatEachMinute is for HandleSQS, which has no loop that could report.
+func (w *Worker) beatEachMinute(ctx context.Context) {
+	if time.Since(w.lastBeat) >= time.Minute {
+		w.lastBeat = time.Now()
+		w.beat(ctx, hostName(), scheduledLife)
+	}
+}
+
 // beat tells operators that this worker runs, and will for so long.
 func (w *Worker) beat(ctx context.Context, name string, life time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, beatTimeout)

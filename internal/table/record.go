@@ -21,7 +21,7 @@ type Record struct {
 	// Deleted is the version at which the record was deleted, if that was its last change. An item
 	// without data stays behind to remember it.
 	Deleted int64
-	// Created is set in a record that was read, unless format 1 created it.
+	// Created is the record's place in its list, which it keeps. It is zero if format 1 created the record.
 	Created time.Time
 	// Events are the keys of the last events that changed the record, oldest first. Those that are
 	// about the record's own ID are left out, since a lookup finds them.
@@ -47,7 +47,10 @@ func (r Record) Next(data []byte, at time.Time) Record {
 	if data == nil {
 		return Record{Kind: r.Kind, ID: r.ID, Deleted: version}
 	}
-	return Record{Kind: r.Kind, ID: r.ID, Version: version, Data: data, Events: r.Events}
+	if r.Version == 0 {
+		r.Created = time.UnixMilli(at.UnixMilli()).UTC()
+	}
+	return Record{Kind: r.Kind, ID: r.ID, Version: version, Created: r.Created, Data: data, Events: r.Events}
 }
 
 // LastChange is the version of the record's last change, its deletion included.
@@ -111,11 +114,7 @@ func (t *Table) ReplaceRecord(read, next Record) Write {
 	if next.Data != nil {
 		it["data"] = str(string(next.Data))
 		setText(it, "events", strings.Join(next.Events, "\n"))
-		// A record keeps its place in the list, since a move would cost index writes.
-		if read.Version == 0 {
-			read.Created = time.UnixMilli(next.Version)
-		}
-		enlist(it, recordList(read.Kind), recordPosition(Position{read.Created, read.ID}))
+		enlist(it, recordList(read.Kind), recordPosition(Position{next.Created, read.ID}))
 		setOwner(it, next)
 	}
 	return t.putIf(it, unchanged(read))

@@ -39,6 +39,14 @@ func TestEveryPageFitsItsWindowAndIsLegible(t *testing.T) {
 	pages["email"] = s.path()
 	s.follow(`dd [href^="/event?"]`)
 	pages["event"] = s.path()
+	s.visit("/records")
+	if undated := s.count(".rows time:empty"); undated > 0 {
+		t.Errorf("%d payments have no time", undated)
+	}
+	s.visit("/events")
+	if nameless := s.count(".rows li:nth-child(-n+10) .who:empty"); nameless > 0 {
+		t.Errorf("%d of the samples' latest events name nobody", nameless)
+	}
 	s.visit("/effect?id=fx_stale")
 	s.act("#dismiss", "1 dismissed")
 	pages["outcome"] = s.path()

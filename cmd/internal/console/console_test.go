@@ -233,11 +233,11 @@ func TestTheChartStacksEachEventOnce(t *testing.T) {
 	c := newChart([]ops.Event{
 		{State: table.Applied, Claimed: now.Add(time.Hour)},
 		{State: table.Failed, Claimed: now},
-		{State: table.Applied, Claimed: now.Add(-20 * time.Minute)},
+		{State: table.Applied, Claimed: now.Add(-30 * time.Minute)},
 	}, now)
 	minute := now.Truncate(time.Minute)
 	want := []block{
-		{27, 50, 50, table.Applied, 1, minute.Add(-20 * time.Minute)},
+		{17, 50, 50, table.Applied, 1, minute.Add(-30 * time.Minute)},
 		{47, 50, 50, table.Applied, 1, minute},
 		{47, 0, 50, table.Failed, 1, minute},
 	}

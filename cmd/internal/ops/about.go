@@ -1,13 +1,16 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/hookonce/hookonce/event"
+	"github.com/hookonce/hookonce/internal/pack"
 	"github.com/hookonce/hookonce/internal/table"
 	"github.com/hookonce/hookonce/worker/billing"
 )
@@ -27,6 +30,15 @@ func (a About) Money() string {
 		return ""
 	}
 	return billing.FormatAmount(a.Amount, a.Currency)
+}
+
+// or fills in what is not known.
+func (a About) or(other About) About {
+	if a.Currency == "" {
+		a.Amount, a.Currency = other.Amount, other.Currency
+	}
+	a.Who = cmp.Or(a.Who, other.Who)
+	return a
 }
 
 // about reads one of Stripe's objects or one of billing's records, which use Stripe's names.
@@ -53,22 +65,56 @@ func (s *Stack) DescribeEvents(ctx context.Context, events iter.Seq2[Event, erro
 	})
 }
 
-// DescribeEffects fills in each effect's About, at the cost of reading its event's payload.
+// DescribeEffects completes each effect's About.
 func (s *Stack) DescribeEffects(ctx context.Context, effects iter.Seq2[Effect, error]) iter.Seq2[Effect, error] {
-	return eachOf(effects, func(e Effect) (_ Effect, err error) {
-		e.About, err = s.aboutEvent(ctx, e.Event)
-		return e, err
-	})
+	return eachOf(effects, func(e Effect) (Effect, error) { return s.describeEffect(ctx, e) })
+}
+
+// describeEffect takes from the effect's event whatever the effect does not say itself.
+func (s *Stack) describeEffect(ctx context.Context, e Effect) (Effect, error) {
+	if e.Who != "" && e.Currency != "" {
+		return e, nil
+	}
+	ofEvent, err := s.aboutEvent(ctx, e.Event)
+	e.About = e.or(ofEvent)
+	return e, err
+}
+
+// aboutEffect is what an effect says itself: an email names its recipient, and a fact of billing's holds a record.
+func aboutEffect(e table.Effect) About {
+	if recipient, isEmail := strings.CutPrefix(e.Address, table.Mailto); isEmail {
+		return About{Who: recipient}
+	}
+	if !strings.HasPrefix(e.Type, "billing:") {
+		return About{}
+	}
+	fact, _ := pack.Unpack(e.Body) // a body that cannot be read says nothing
+	return about([]byte(gjson.GetBytes(fact, "data").Raw))
 }
 
 func (s *Stack) aboutEvent(ctx context.Context, key string) (About, error) {
 	e, err := s.table.Event(ctx, key)
-	switch {
-	case errors.Is(err, table.ErrNoPayload):
+	if errors.Is(err, table.ErrNoPayload) {
 		return About{}, nil
-	case err != nil || e.Source != event.Stripe:
-		return About{}, err
-	default:
-		return about(e.Content()), nil
 	}
+	if err != nil {
+		return About{}, err
+	}
+	return s.aboutPayload(ctx, e)
+}
+
+// aboutPayload asks the payment's record for an address that the event lacks, as a refund or a dispute does.
+func (s *Stack) aboutPayload(ctx context.Context, e event.Event) (About, error) {
+	if e.Source != event.Stripe {
+		return About{}, nil
+	}
+	object := gjson.ParseBytes(e.Content())
+	a := about(e.Content())
+	id := cmp.Or(object.Get("payment_intent").Str, object.Get("payment.payment_intent").Str, object.Get("id").Str)
+	if strings.Contains(a.Who, "@") || !strings.HasPrefix(id, "pi_") || !plausible(id) {
+		return a, nil
+	}
+	payment, err := s.table.Record(ctx, billing.KindPayment, id)
+	a.Who = cmp.Or(about(payment.Data).Who, a.Who)
+	return a, err
 }

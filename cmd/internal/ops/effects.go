@@ -45,7 +45,7 @@ type Effect struct {
 func ViewEffect(e table.Effect) Effect {
 	view := Effect{
 		ID: e.ID, State: e.State, Target: e.Target(), Type: e.Type, Event: e.Event,
-		Attempts: e.Attempts, Error: e.Error, Created: e.Created, Ended: e.Due, History: e.History, stored: e,
+		Attempts: e.Attempts, Error: e.Error, Created: e.Created, Ended: e.Due, History: e.History, About: aboutEffect(e), stored: e,
 	}
 	view.stored.Body = nil
 	switch {
@@ -163,7 +163,7 @@ func (s *Stack) Effect(ctx context.Context, id string) (Effect, Payload, error) 
 	}
 	view := ViewEffect(*e)
 	if err == nil {
-		view.About, err = s.aboutEvent(ctx, e.Event)
+		view, err = s.describeEffect(ctx, view)
 	}
 	return view, body, err
 }

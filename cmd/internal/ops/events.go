@@ -135,9 +135,11 @@ func (s *Stack) Story(ctx context.Context, name string) (Story, error) {
 	for _, effect := range effects {
 		story.Effects = append(story.Effects, ViewEffect(effect))
 	}
+	if story.About, err = s.aboutPayload(ctx, e); err != nil {
+		return Story{}, err
+	}
 	var named []string
 	if e.Source == event.Stripe {
-		story.About = about(e.Content())
 		for _, id := range gjson.GetManyBytes(e.Content(), "id", "payment_intent", "charge", "invoice", "subscription", "customer", "metadata.credits_for") {
 			named = append(named, id.Str)
 		}

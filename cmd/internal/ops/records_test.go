@@ -52,11 +52,14 @@ func TestManyRecordsShareReadsAndKeepTheirOrder(t *testing.T) {
 
 func TestRecordsAreListedNewestFirstAndKeepTheirPlace(t *testing.T) {
 	f := newFixture(t)
-	put := func(read table.Record, at time.Time) {
-		f.check(f.Table.Commit(t.Context(), []table.Write{f.Table.ReplaceRecord(read, read.Next([]byte("{}"), at))}))
+	put := func(read table.Record, at time.Time) table.Record {
+		next := read.Next([]byte("{}"), at)
+		f.check(f.Table.Commit(t.Context(), []table.Write{f.Table.ReplaceRecord(read, next)}))
+		return next
 	}
 	for i, id := range []string{"m", "z", "a"} {
-		put(table.Record{Kind: "order", ID: id}, time.Now().Add(time.Duration(i-3)*time.Hour))
+		created := put(table.Record{Kind: "order", ID: id}, time.Now().Add(time.Duration(i-3)*time.Hour))
+		put(created, time.Now()) // as a worker does that has the record from its last commit
 	}
 	// A record of format 1 has a version and no time of creation.
 	for _, id := range []string{"old_1", "old_2"} {
