@@ -35,6 +35,7 @@ func newSenders(t *testing.T) *senders {
 	t.Helper()
 	needEmulators(t)
 	s := &senders{t: t, name: "ways-" + strings.ToLower(rand.Text()[:8]), env: newRecorder(t).Env()}
+	s.aws("sqs", "list-queues") // LocalStack loads a service at its first request, which can outlast hookonce's time-outs.
 	s.hookonce("setup")
 	return s
 }

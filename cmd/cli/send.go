@@ -13,12 +13,14 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/tidwall/gjson"
 
 	"github.com/hookonce/hookonce/event"
+	"github.com/hookonce/hookonce/internal/backoff"
 	"github.com/hookonce/hookonce/internal/provider"
 	"github.com/hookonce/hookonce/internal/secret"
 	"github.com/hookonce/hookonce/internal/testkit/samples"
@@ -66,8 +68,9 @@ func (c *sendCommand) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	var answers []answer
+	deadline := time.Now().Add(c.Timeout)
 	for _, e := range events {
-		more, err := to.post(ctx, e, c.Times)
+		more, err := c.post(ctx, to, e, deadline)
 		if err != nil {
 			return err
 		}
@@ -82,6 +85,16 @@ func (c *sendCommand) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	return c.wait(ctx, a, answers)
+}
+
+// post, with --wait, also waits for a door that does not listen yet, as just after `hookonce dev &`.
+func (c *sendCommand) post(ctx context.Context, to sendTarget, e event.Event, deadline time.Time) ([]answer, error) {
+	for {
+		answers, err := to.post(ctx, e, c.Times)
+		if !c.Wait || !errors.Is(err, syscall.ECONNREFUSED) || time.Now().After(deadline) || backoff.Sleep(ctx, 100*time.Millisecond) != nil {
+			return answers, err
+		}
+	}
 }
 
 func (c *sendCommand) print(a *app, value any, line string) error {
