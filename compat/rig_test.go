@@ -105,6 +105,8 @@ func (r *rig) takeCall(w http.ResponseWriter, req *http.Request) {
 	c := call{Type: req.Header.Get("Hookonce-Type"), Key: req.Header.Get("Idempotency-Key"), Subject: string(body)}
 	if fact := gjson.ParseBytes(body); strings.HasPrefix(c.Type, "billing:") {
 		c.Subject, c.Event, c.Delta = fact.Get("data.id").Str, fact.Get("event").Str, fact.Get("data.delta").Int()
+	} else if fact.Get("type").Str == "sqs:message" {
+		c.Subject = fact.Get("data").Raw // since 0.2, an inbox message is wrapped where it shares a URL with facts
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
