@@ -67,10 +67,9 @@ func (c *syncCommand) syncDatabase(ctx context.Context, a *app) error {
 	fmt.Fprintf(a.stdout, "Records copied to the schema hookonce: %d.\n", progress.records)
 
 	if openings != nil {
-		if err := db.SetOpenings(ctx, openings); err != nil {
+		if err := setOpenings(ctx, a, db, openings); err != nil {
 			return err
 		}
-		fmt.Fprintf(a.stdout, "Opening balances set: %d.\n", len(openings))
 	}
 	if c.NothingSpent {
 		if err := db.NothingSpent(ctx); err != nil {
@@ -80,8 +79,21 @@ func (c *syncCommand) syncDatabase(ctx context.Context, a *app) error {
 	}
 	waiting, err := db.Waiting(ctx)
 	if waiting.Grants > 0 {
-		fmt.Fprintf(a.stdout, `Past purchases whose credits cannot be spent yet: %d (owners: %d). They may have been spent elsewhere.
-Give each owner's balance with `+"`hookonce sync --opening FILE`, or run `hookonce sync --nothing-spent`.\n", waiting.Grants, waiting.Owners)
+		fmt.Fprintf(a.stdout, "Past purchases whose credits cannot be spent yet: %d (owners: %d). They may have been spent elsewhere.\n"+
+			"Give each owner's balance with `hookonce sync --opening FILE`, or run `hookonce sync --nothing-spent`.\n", waiting.Grants, waiting.Owners)
+	}
+	return err
+}
+
+func setOpenings(ctx context.Context, a *app, db *postgres.DB, openings []postgres.Opening) error {
+	if err := db.SetOpenings(ctx, openings); err != nil {
+		return err
+	}
+	fmt.Fprintf(a.stdout, "Opening balances set: %d.\n", len(openings))
+	owners, err := db.OpenedWithNewPurchases(ctx)
+	if owners > 0 {
+		fmt.Fprintf(a.stdout, "Owners whose purchases since the schema was made count on top: %d.\n"+
+			"If the file includes those purchases, take them out and run this again.\n", owners)
 	}
 	return err
 }

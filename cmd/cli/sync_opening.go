@@ -107,9 +107,11 @@ func (l openingLayout) readRow(cells []string) (postgres.Opening, error) {
 	case len(cells) > l.columns && strings.TrimSpace(strings.Join(cells[l.columns:], "")) != "":
 		err = errors.New("the row has more cells than the header; put quotes around a value that holds the separator")
 	case owner == "" || len(owner) > 2000:
-		err = errors.New("the owner must be 1 to 2000 bytes")
-	case strings.ContainsAny(owner, string(utf8.RuneError)+"\x00"):
+		err = errors.New("the owner is empty, or longer than 2000 bytes")
+	case strings.ContainsRune(owner, utf8.RuneError):
 		err = fmt.Errorf("the owner %q is not in UTF-8; save the file as CSV UTF-8", owner)
+	case printable(owner) != owner:
+		err = fmt.Errorf("the owner %q holds a control character", owner)
 	case roundedID.MatchString(owner):
 		err = fmt.Errorf("the owner %q is an ID that a spreadsheet has rounded; export the column as text", owner)
 	case strings.EqualFold(owner, "total"):
@@ -122,17 +124,19 @@ var (
 	wholeNumber = regexp.MustCompile(`^([-+]?(?:\d+|\d{1,3}(?:(?:[ ']\d{3})+|(?:,\d{3})+|(?:\.\d{3})+)))(?:[.,]0{1,2})?$`)
 	// oneGroup matches 1.250 and 1,250, which are a whole number in one country and a fraction in another.
 	oneGroup     = regexp.MustCompile(`^[-+]?\d{1,3}[.,]\d{3}$`)
+	inBrackets   = regexp.MustCompile(`^\((.*)\)$`)
 	numberGlyphs = strings.NewReplacer("−", "-", "\u00a0", " ", "\u202f", " ", "’", "'")
 	groupMarks   = strings.NewReplacer(" ", "", "'", "", ",", "", ".", "")
 )
 
 func parseBalance(cell string, separator rune) (int64, error) {
 	const maxBalance = 1_000_000_000_000_000
+	number := numberGlyphs.Replace(inBrackets.ReplaceAllString(cell, "-$1"))
 	// Where commas separate the cells, the comma is not the decimal mark.
-	if oneGroup.MatchString(cell) && (separator != ',' || strings.Contains(cell, ".")) {
+	if oneGroup.MatchString(number) && (separator != ',' || strings.Contains(cell, ".")) {
 		return 0, fmt.Errorf("the balance %q could be a whole number or a fraction; write it with digits alone", cell)
 	}
-	if match := wholeNumber.FindStringSubmatch(numberGlyphs.Replace(cell)); match != nil {
+	if match := wholeNumber.FindStringSubmatch(number); match != nil {
 		if balance, err := strconv.ParseInt(groupMarks.Replace(match[1]), 10, 64); err == nil && balance >= -maxBalance && balance <= maxBalance {
 			return balance, nil
 		}

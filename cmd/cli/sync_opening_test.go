@@ -14,7 +14,7 @@ func TestOpeningFileIsReadAsPeopleSaveIt(t *testing.T) {
 		"clean":             "owner,balance\nzoë,1250\n007,-5\n",
 		"UTF-16 with tabs":  utf16,
 		"mark, sep line":    "\ufeffsep=;\r\nOwner;Balance\r\nzoë;1250,00\r\n007;−5",
-		"titles and gaps":   "Credits, \"March\"\n,,\n\nemail,BALANCE,owner\na@example.com,\"1,250\",zoë,\n,,\nb@example.com,-5.0,007\n\n",
+		"titles and gaps":   "Credits, \"March\"\n,,\n\nemail,BALANCE,owner\na@example.com,\"1,250\",zoë,\n,,\nb@example.com,(5.0),007\n\n",
 		"spaces and quotes": " owner , \"balance\"\r zoë , \"1\u00a0250\"\r\"007\", -5 \r",
 	} {
 		if openings, err := readOpenings(strings.NewReader(file)); fmt.Sprint(openings) != "[{zoë 1250} {007 -5}]" {
@@ -35,7 +35,8 @@ func TestOpeningFileWithABadRowGivesNothing(t *testing.T) {
 		"owner;balance\nann;1,250":          "a whole number or a fraction",
 		"owner,balance\nann,\"1,234.567\"":  "is not a whole number",
 		"owner,balance\nann,1\n\nann,2":     `line 4: the owner "ann" is on line 2 too`,
-		"owner,balance\n,1":                 "the owner must be",
+		"owner,balance\n,1":                 "the owner is empty",
+		"owner,balance\na\x00,1":            "a control character",
 		"owner,balance\nzo\xeb,1":           "save the file as CSV UTF-8",
 		"owner,balance\n1.23457E+17,1":      "a spreadsheet has rounded",
 		"owner,balance\nann,1\nTotal,1":     "a total, not an owner",

@@ -79,13 +79,13 @@ func TestSyncNamesEachMistake(t *testing.T) {
 	sh := shell{t, append(awstest.New(t).Env(), "HOOKONCE_SIGNING_SECRET="+signingSecret,
 		"HOOKONCE_ROUTES=billing:checkout.paid=http://127.0.0.1:1/orders billing:credits.changed=http://127.0.0.1:1/credits")}
 	for line, want := range map[string]string{
-		"sync":                                          "HOOKONCE_DATABASE_URL: not set",
-		"sync --database-url mysql://localhost":         "HOOKONCE_DATABASE_URL: it must be postgres://",
+		"sync":                                  "HOOKONCE_DATABASE_URL: not set",
+		"sync --database-url mysql://localhost": "HOOKONCE_DATABASE_URL: it must be postgres://",
 		"sync --database-url postgres://127.0.0.1:1/db": "connect to the database.*refused",
-		"sync credits":                                  "kinds go with --to",
-		"sync --nothing-spent --opening a.csv":          "can't be used together",
-		"sync --to http://127.0.0.1:1/orders":           "no route in HOOKONCE_ROUTES sends a .changed fact there",
-		"sync --to http://127.0.0.1:1/credits payment":  "its kinds are credits",
+		"sync credits":                                 "kinds go with --to",
+		"sync --nothing-spent --opening a.csv":         "can't be used together",
+		"sync --to http://127.0.0.1:1/orders":          "no route in HOOKONCE_ROUTES sends a .changed fact there",
+		"sync --to http://127.0.0.1:1/credits payment": "its kinds are credits",
 	} {
 		sh.want("hookonce "+line, want+".*exit [12]")
 	}

@@ -56,6 +56,21 @@ func (db *DB) SetOpenings(ctx context.Context, openings []Opening) error {
 	return nil
 }
 
+// OpenedWithNewPurchases counts the owners who have an opening balance and have bought credits since the schema
+// was made. An old ledger that was still running may have counted those purchases too.
+func (db *DB) OpenedWithNewPurchases(ctx context.Context) (int, error) {
+	rows, err := collect(ctx, db, pgx.RowTo[int], `
+		SELECT count(DISTINCT g.owner)
+		FROM hookonce.openings o
+		LEFT JOIN hookonce.customers c ON c.id = o.granted_to
+		JOIN hookonce.grants g ON g.owner = coalesce(c.owner, o.granted_to)
+		WHERE g.credits > 0 AND NOT g.opened`)
+	if err != nil {
+		return 0, err
+	}
+	return rows[0], nil
+}
+
 // NothingSpent makes the history that waits count in full, except where an opening balance includes it.
 func (db *DB) NothingSpent(ctx context.Context) error {
 	err := db.transact(ctx, func(tx pgx.Tx) error {

@@ -67,7 +67,9 @@ func TestAGrantThatMovesKeepsItsDrawsAndCountsOnceInAnyOrder(t *testing.T) {
 
 func TestHistoryWaitsForItsOpeningBalance(t *testing.T) {
 	r := newRig(t)
-	past := func(id, owner string, credits int64) Record { return payment(id, owner, credits, "granted_at", hoursAhead(-1)) }
+	past := func(id, owner string, credits int64) Record {
+		return payment(id, owner, credits, "granted_at", hoursAhead(-1))
+	}
 	r.put(past("pi_1", "cus_1", 100), payment("pi_2", "cus_1", 100, "backfill", true), payment("pi_3", "cus_1", 7), customer("cus_1", "ann"),
 		past("pi_4", "bob", 10), payment("pi_5", "cat", 10, "granted_at", nil), past("pi_6", "dan", 10))
 	r.wantSpend("ann", 8, "a", "f 7")
@@ -78,6 +80,9 @@ func TestHistoryWaitsForItsOpeningBalance(t *testing.T) {
 	openings := []Opening{{"cus_1", 30}, {"bob", 25}, {"cat", -5}, {"eve", 3}}
 	r.must(r.db.SetOpenings(t.Context(), openings))
 	r.wantBalances("ann 37, bob 25, cat -5, dan 0, eve 3")
+	if owners, err := r.db.OpenedWithNewPurchases(t.Context()); owners != 1 {
+		t.Errorf("%d owners have new purchases, want ann alone: %v", owners, err)
+	}
 	r.wantSpend("ann", 10, "a", "t 27")
 	r.must(r.db.SetOpenings(t.Context(), openings))
 	r.must(r.db.SetOpenings(t.Context(), []Opening{{"bob", 20}}))
@@ -158,7 +163,9 @@ func TestAGrantAndItsCustomersOwnerMayArriveAtOnce(t *testing.T) {
 	r.must(err)
 	r.exec("BEGIN; SELECT hookonce.put_records('" + encoded + "', true)")
 	done := make(chan error)
-	go func() { done <- r.db.put(t.Context(), []Record{customer("cus_1", "ann")}, true) }()
+	go func() {
+		done <- patiently(func() error { return r.db.put(t.Context(), []Record{customer("cus_1", "ann")}, true) })
+	}()
 	awstest.Eventually(t, "the customer waits for the grant", func() bool {
 		return r.query("SELECT count(*) FROM pg_locks WHERE pg_backend_pid() = ANY (pg_blocking_pids(pid))") != "0"
 	})

@@ -136,6 +136,7 @@ func (db *DB) write(ctx context.Context, statement string, args ...any) (err err
 
 // PostgreSQL's error codes, and classes of them.
 const (
+	anyCode            = ""
 	classDataException = "22"
 	deadlockDetected   = "40P01"
 	lockNotAvailable   = "55P03"

@@ -68,11 +68,13 @@ func (db *DB) Migrate(ctx context.Context) error {
 		_, err := tx.Conn().PgConn().Exec(ctx, Schema()).ReadAll()
 		return err
 	})
-	if hasCode(err, noPrivilege) {
+	switch {
+	case hasCode(err, noPrivilege):
 		return fmt.Errorf("create the schema: %w; have an administrator run CREATE SCHEMA hookonce AUTHORIZATION with the role in the URL", err)
-	}
-	if err != nil {
+	case hasCode(err, anyCode):
 		return fmt.Errorf("create the schema: %w", err)
+	case err != nil:
+		return err
 	}
 	return db.Check(ctx)
 }

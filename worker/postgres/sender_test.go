@@ -42,7 +42,7 @@ func (r *rig) send(records []Record, facts ...json.RawMessage) error {
 		changes.Records = append(changes.Records, outbox.Change{Kind: record.Kind, ID: record.ID, Version: record.Version, Data: record.Data})
 	}
 	body, _ := json.Marshal(changes)
-	return (&sender{db: r.db}).Send(r.tb.Context(), outbox.Message{Body: body})
+	return patiently(func() error { return (&sender{db: r.db}).Send(r.tb.Context(), outbox.Message{Body: body}) })
 }
 
 func TestATriggerRunsOnceForEachSaleEvenUnderAnotherID(t *testing.T) {

@@ -46,6 +46,9 @@ const maxRefusalsNamed = 5
 // the database refuses, as a trigger might, is reported once all others are copied. If progress is not
 // nil, it is called with the number copied so far.
 func (db *DB) Sync(ctx context.Context, stack string, progress func(copied int)) error {
+	if err := table.New(db.aws, stack).Check(ctx); err != nil {
+		return err
+	}
 	if err := db.Migrate(ctx); err != nil {
 		return err
 	}
@@ -89,6 +92,5 @@ func (db *DB) putPage(ctx context.Context, page []Record) (refusals []error, err
 // isRefusal reports whether the server is working and refused this one write. The classes that it leaves
 // out are those of the connection, a read-only server, a full disk, a shutdown, and the server's own faults.
 func isRefusal(err error) bool {
-	const anyCode = ""
 	return hasCode(err, anyCode) && !hasCode(err, "08", "25006", "53", "57P", "58", "XX")
 }

@@ -9,6 +9,7 @@ CREATE TABLE hookonce.grants (
   drawn      bigint NOT NULL DEFAULT 0,      -- what has been spent; anything beyond credits is a debt
   expires_at timestamptz,
   waiting    boolean NOT NULL DEFAULT false, -- history, which does not count until its opening balance is given
+  opened     boolean NOT NULL DEFAULT false, -- history that an opening balance accounts for
   used_up    boolean GENERATED ALWAYS AS (drawn = credits) STORED
 ) WITH (fillfactor = 80);
 -- Indexing used_up instead of drawn lets spend skip old grants and still update a row without touching an index.
@@ -200,13 +201,13 @@ BEGIN
     WHERE owner = new_owner AND waiting ORDER BY expires_at DESC, id DESC
   LOOP
     kept := CASE WHEN g.expired THEN g.credits ELSE least(g.credits, greatest(unplaced, 0)) END;
-    UPDATE hookonce.grants SET waiting = false, drawn = credits - kept WHERE id = g.id;
+    UPDATE hookonce.grants SET waiting = false, opened = true, drawn = credits - kept WHERE id = g.id;
     unplaced := unplaced - CASE WHEN g.expired THEN 0 ELSE kept END;
   END LOOP;
 
   IF unplaced <> 0 THEN
-    INSERT INTO hookonce.grants AS old (id, owner, granted_to, credits, drawn)
-    VALUES ('opening:' || recipient, new_owner, recipient, greatest(unplaced, 0), greatest(-unplaced, 0))
+    INSERT INTO hookonce.grants AS old (id, owner, granted_to, credits, drawn, opened)
+    VALUES ('opening:' || recipient, new_owner, recipient, greatest(unplaced, 0), greatest(-unplaced, 0), true)
     ON CONFLICT (id) DO UPDATE SET credits = old.credits + excluded.credits, drawn = old.drawn + excluded.drawn;
   END IF;
 END $$;
