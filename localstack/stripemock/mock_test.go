@@ -22,7 +22,7 @@ import (
 	"github.com/hookonce/hookonce/stripeapi"
 )
 
-const recentMock = "github.com/stripe/stripe-mock@v0.208.0"
+const earlierMock = "github.com/stripe/stripe-mock@v0.183.0"
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -42,12 +42,12 @@ func newMock(spec, fixtures []byte) mock {
 }
 
 var mocks = sync.OnceValue(func() map[string]mock {
-	download := exec.Command("go", "mod", "download", "-json", recentMock)
+	download := exec.Command("go", "mod", "download", "-json", earlierMock)
 	download.Dir = os.TempDir() // outside the module, whose go.sum stays as it is
 	dir := filepath.Join(gjson.GetBytes(must(download.Output()), "Dir").Str, "embedded", "openapi")
 	return map[string]mock{
-		stripeapi.Version:       newMock(embedded.OpenAPISpec, embedded.OpenAPIFixtures),
-		stripeapi.RecentVersion: newMock(must(os.ReadFile(filepath.Join(dir, "spec3.json"))), must(os.ReadFile(filepath.Join(dir, "fixtures3.json")))),
+		stripeapi.RecentVersion: newMock(embedded.OpenAPISpec, embedded.OpenAPIFixtures),
+		stripeapi.Version:       newMock(must(os.ReadFile(filepath.Join(dir, "spec3.json"))), must(os.ReadFile(filepath.Join(dir, "fixtures3.json")))),
 	}
 })
 

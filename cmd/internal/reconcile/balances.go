@@ -19,12 +19,12 @@ const (
 	indexLag = 2 * time.Second
 )
 
-// account is one look at an owner's credits.
-type account struct{ granted, balance, version int64 }
+// tally is one look at an owner's credits: the sum of their grants, and the balance with its record's version.
+type tally struct{ granted, balance, version int64 }
 
 // compareRecords reads the table's side: it looks for stray records, and checks each balance against its grants.
-// The table cannot be read at one instant, so a commit
-// can fall between the two. A mismatch counts only if a second look finds it unchanged.
+// The table cannot be read at one instant, so a commit can fall between reading a grant and reading its balance.
+// A mismatch therefore counts only if a second look finds it unchanged.
 func (r *run) compareRecords(ctx context.Context) error {
 	first, checked, err := r.mismatches(ctx, r.checkStray)
 	r.count(balances, checked)
@@ -49,9 +49,9 @@ func (r *run) compareRecords(ctx context.Context) error {
 	return r.settle(ctx, findings)
 }
 
-// mismatches returns the accounts whose balance is not the sum of their grants. It shows visit each record.
-func (r *run) mismatches(ctx context.Context, visit func(context.Context, table.Record) error) (accounts map[string]account, checked int, err error) {
-	accounts = map[string]account{}
+// mismatches returns the tallies whose balance is not the sum of their grants. It shows visit each record.
+func (r *run) mismatches(ctx context.Context, visit func(context.Context, table.Record) error) (tallies map[string]tally, checked int, err error) {
+	tallies = map[string]tally{}
 	read := 0
 	for _, kind := range []string{billing.KindPayment, billing.KindInvoice, billing.KindCheckout, billing.KindCredits, billing.KindSubscription} {
 		for record, err := range r.table.Records(ctx, kind) {
@@ -66,10 +66,10 @@ func (r *run) mismatches(ctx context.Context, visit func(context.Context, table.
 				return nil, checked, err
 			}
 			if owner := fields.Grant.Owner; owner != "" {
-				accounts[owner] = account{granted: accounts[owner].granted + fields.Grant.Credits}
+				tallies[owner] = tally{granted: tallies[owner].granted + fields.Grant.Credits}
 			}
 			if kind == billing.KindCredits {
-				accounts[record.ID] = account{accounts[record.ID].granted, fields.Balance, record.Version}
+				tallies[record.ID] = tally{tallies[record.ID].granted, fields.Balance, record.Version}
 				checked++
 			}
 			if read++; read%stripeapi.PageSize == 0 {
@@ -77,6 +77,6 @@ func (r *run) mismatches(ctx context.Context, visit func(context.Context, table.
 			}
 		}
 	}
-	maps.DeleteFunc(accounts, func(_ string, a account) bool { return a.granted == a.balance })
-	return accounts, checked, nil
+	maps.DeleteFunc(tallies, func(_ string, a tally) bool { return a.granted == a.balance })
+	return tallies, checked, nil
 }

@@ -24,7 +24,7 @@ const (
 )
 
 // compareEvents finds the events of the booked types that have not been applied. A repair also looks at those
-// from before a short window that are still on their way, since it would otherwise make a synthetic twin of one.
+// from before a short window that are still on their way, since it would otherwise make a synthetic event for the same change.
 func (r *run) compareEvents(ctx context.Context) error {
 	since := r.Since
 	if onTheirWay := r.Now.Add(-stripeRetries); r.Repair && onTheirWay.Before(since) {
@@ -77,7 +77,7 @@ func (r *run) checkEvent(ctx context.Context, listed gjson.Result) ([]finding, e
 // would run that worker's own handlers a second time, so none is made.
 func (r *run) checkBooked(ctx context.Context, e event.Event) ([]finding, error) {
 	// An event is older than its records, so only a record that is missing altogether says anything.
-	differences, err := r.books(ctx).Compare(e)
+	differences, err := r.compareEvent(ctx, e)
 	if err != nil || len(differences) == 0 || differences[0].Found != "" {
 		return nil, err
 	}
@@ -87,8 +87,8 @@ func (r *run) checkBooked(ctx context.Context, e event.Event) ([]finding, error)
 	return []finding{{Difference: Difference{Kind: kindEvent, ID: e.ID, Field: e.Type, Expected: "booked", Found: "unbooked", Remedy: Manual}}}, nil
 }
 
-// noteUnapplied keeps synthetic events away from what a real one will mend. The two would race, and a silent
-// one that won would use up the email. A route would also deliver both, under different keys.
+// noteUnapplied records what a real event will mend, so that no synthetic event is made for it. If a silent synthetic
+// event were applied first, the real one would send no email. A route would also deliver both, under different keys.
 func (r *run) noteUnapplied(listed gjson.Result) {
 	eventType, object := listed.Get("type").Str, listed.Get("data.object")
 	var subjects []subject

@@ -76,8 +76,8 @@ type run struct {
 	recent           recent
 }
 
-// subject stands for a Stripe object, or for a payment's refunds. It is a digest, since a backfill holds one for
-// every object, and an ID that was read from a page would keep the whole page in memory.
+// subject identifies what a finding is about: a Stripe object, or a payment's refunds. It is a digest, since a run
+// holds one for every object, and an ID that was read from a page would keep the whole page in memory.
 type subject [16]byte
 
 func subjectOf(id string) subject {

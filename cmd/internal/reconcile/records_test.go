@@ -48,6 +48,17 @@ func TestUnbookedHistoryBeforeTheWindowIsNoDifference(t *testing.T) {
 	s.expect()
 }
 
+func TestAnObjectThatCannotBeBookedHidesNoOtherDifference(t *testing.T) {
+	s := newShop(t)
+	s.deliver(s.Checkout("a", ago(time.Hour))[:2])
+	s.Set("cs_a", stripetest.Object{"amount_total": nil})
+	s.lose(s.Subscribe("b", 1, ago(time.Hour)))
+	lines := s.run(false)
+	if len(lines) != 2 || !strings.HasPrefix(lines[0], "checkout.session cs_a content: bookable, not ") || !strings.HasSuffix(lines[0], ": manual") {
+		t.Errorf("the differences are %q", lines)
+	}
+}
+
 func TestMetadataEditedAfterTheSaleIsNoDifference(t *testing.T) {
 	s := newShop(t)
 	s.deliver(slices.Concat(s.Pay("a", ago(time.Hour)), s.Checkout("b", ago(time.Hour)), s.Renew("c", ago(time.Hour))))

@@ -350,7 +350,7 @@ func TestARecordOfAnotherShapeIsAnError(t *testing.T) {
 	s := newShop(t)
 	s.Pay("a", ago(time.Hour))
 	overwrite(t, s.books, billing.KindPayment, "pi_a", `{"amount":"20.00"}`)
-	if _, err := s.try(s.config()); err == nil || !strings.Contains(err.Error(), "compare ch_a with its records") {
+	if _, err := s.try(s.config()); err == nil || !strings.Contains(err.Error(), "payment record pi_a") {
 		t.Errorf("the error is %v", err)
 	}
 }

@@ -3,6 +3,7 @@ package reconcile
 import (
 	"context"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -21,7 +22,7 @@ const correction = "hookonce."
 // metadata, so that an edit after the sale changes no credits.
 func (r *run) saleDifferences(ctx context.Context, s *synthetic) ([]billing.Difference, error) {
 	differences, err := r.differences(ctx, *s)
-	if err != nil || len(differences) == 0 || differences[0].Field == "status" {
+	if err != nil || !slices.ContainsFunc(differences, isRepairable) || differences[0].Field == "status" {
 		return differences, err
 	}
 	first := differences[0]
