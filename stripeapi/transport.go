@@ -133,11 +133,11 @@ func (t *transport) pause(d time.Duration) {
 
 // send makes one request. After a failure it also returns how long Stripe asks to wait.
 func (t *transport) send(ctx context.Context, key string, r request) (json.RawMessage, time.Duration, error) {
-	fail := func(err error) (json.RawMessage, time.Duration, error) {
+	failure := func(err error) error {
 		if withURL, ok := errors.AsType[*url.Error](err); ok {
 			err = withURL.Err
 		}
-		return nil, 0, fmt.Errorf("ask Stripe for %s: %w", r.path, err)
+		return fmt.Errorf("ask Stripe for %s: %w", r.path, err)
 	}
 	address, form := t.base+r.path, r.values.Encode()
 	if r.method == http.MethodGet && form != "" {
@@ -145,14 +145,14 @@ func (t *transport) send(ctx context.Context, key string, r request) (json.RawMe
 	}
 	out, err := http.NewRequestWithContext(ctx, r.method, address, strings.NewReader(form))
 	if err != nil {
-		return fail(err)
+		return nil, 0, failure(err)
 	}
 	out.Header = r.header.Clone()
 	out.Header.Set("Authorization", "Bearer "+key)
 	t.requests.Add(1)
 	answer, err := t.http.Do(out)
 	if err != nil {
-		return fail(err)
+		return nil, 0, failure(err)
 	}
 	defer answer.Body.Close()
 
@@ -164,7 +164,7 @@ func (t *transport) send(ctx context.Context, key string, r request) (json.RawMe
 	// Only Stripe's own error counts as its word. A proxy's 404 page does not mean that an object is missing.
 	problem := gjson.GetBytes(body, "error")
 	if answer.StatusCode != http.StatusTooManyRequests && (!wellFormed || !problem.IsObject()) {
-		return fail(fmt.Errorf("the answer (%d) is cut short, or is not Stripe's JSON; check the API's address", answer.StatusCode))
+		return nil, 0, failure(fmt.Errorf("the answer (%d) is cut short, or is not Stripe's JSON; check the API's address", answer.StatusCode))
 	}
 	seconds, _ := strconv.Atoi(answer.Header.Get("Retry-After"))
 	return nil, time.Duration(seconds) * time.Second, &Error{

@@ -140,7 +140,7 @@ const maxKey = 4096
 // readKey takes a key from the terminal without showing it, or else from standard input.
 func readKey(ctx context.Context, a *app) (string, error) {
 	read := func() ([]byte, error) { return io.ReadAll(io.LimitReader(os.Stdin, maxKey)) }
-	input := int(os.Stdin.Fd()) //nolint:gosec // a file descriptor fits an int
+	input := int(os.Stdin.Fd())
 	if state, err := term.GetState(input); err == nil {
 		fmt.Fprint(a.stderr, "Paste a Stripe key with the permission Webhook Endpoints: Write (it is not shown or stored): ")
 		defer fmt.Fprintln(a.stderr)

@@ -23,12 +23,12 @@ var askedResources = []struct{ name, list string }{
 func CheckKey(ctx context.Context, stripe *stripeapi.Client) error {
 	var lacking []string
 	for _, resource := range askedResources {
-		_, err := stripe.Get(ctx, resource.list, url.Values{"limit": {"1"}})
-		if stripeapi.Forbidden(err) {
+		switch _, err := stripe.Get(ctx, resource.list, url.Values{"limit": {"1"}}); {
+		case stripeapi.Forbidden(err):
 			lacking = append(lacking, resource.name)
-		} else if stripeapi.Refused(err) {
+		case stripeapi.Refused(err):
 			return fmt.Errorf("%w; check STRIPE_API_KEY", err)
-		} else if err != nil {
+		case err != nil:
 			return fmt.Errorf("%w; check that Stripe's API can be reached from there, which in a VPC takes a NAT gateway", err)
 		}
 	}

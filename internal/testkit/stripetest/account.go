@@ -114,7 +114,7 @@ func (a *Account) SetList(path string, objects ...Object) {
 
 // Load reads a JSON file of the form {"/v1/prices": [{…}], "/v1/invoices/in_1/lines": [{…}]}.
 func (a *Account) Load(file string) error {
-	text, err := os.ReadFile(file) //nolint:gosec // a test names the file
+	text, err := os.ReadFile(file)
 	if err != nil {
 		return err
 	}

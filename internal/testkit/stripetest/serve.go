@@ -31,7 +31,8 @@ func (a *Account) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		Refuse(w, http.StatusForbidden, "The key may only read.")
 	default:
 		if answer := a.answer(r); answer != nil {
-			_, _ = w.Write(encode(answer))
+			w.Header().Set("Content-Type", "application/json")
+			_, _ = w.Write(encode(answer)) //nolint:gosec // JSON for a test, not a page
 		} else {
 			Refuse(w, http.StatusNotFound, "No such object: "+r.URL.Path)
 		}
