@@ -69,7 +69,7 @@ func newServer() (*Server, error) {
 
 // command runs a program as the user nobody if this process is root, as which PostgreSQL refuses to run.
 func (s *Server) command(name string, args ...string) *exec.Cmd {
-	cmd := exec.Command(name, args...) //nolint:gosec // the programs are this package's choice
+	cmd := exec.Command(name, args...)
 	cmd.Dir = s.home
 	if os.Geteuid() == 0 {
 		// A link in a folder that only root may enter can still lead to a program that anyone may run.
