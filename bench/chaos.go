@@ -17,7 +17,7 @@ import (
 
 const (
 	// roundSize is the most payments that one stack gets, because the emulator scans a whole table for each query.
-	roundSize      = 2000
+	roundSize      = 1000
 	chaosProcesses = 3
 	// chaosRate, in deliveries a second, spreads a round over several kills.
 	chaosRate        = 500
@@ -25,9 +25,9 @@ const (
 	chaosPause       = 5 * time.Second
 	chaosPerCustomer = 4
 
-	// A cycle of kills lasts about as long as the deliveries of so many payments.
-	killsPerCycle    = 4
-	paymentsPerCycle = 1000
+	killsPerRound = 4
+	// maxBacklog, in messages, keeps a slow machine from spending all its time on expired leases.
+	maxBacklog = 500
 )
 
 var (
@@ -155,7 +155,7 @@ func (h *harness) endure(ctx context.Context, s stack, plan setup, n int, seed u
 	t.patience = chaosLease
 	t.set("HOOKONCE_VISIBILITY", chaosLease.String())
 	t.set("PEER_VISIBILITY", fmt.Sprint(chaosLease.Seconds()))
-	t.set("HOOKONCE_RETRY_BASE", "200ms")
+	t.set("HOOKONCE_RETRY_BASE", "500ms")
 	if err := t.start(ctx, chaosProcesses); err != nil {
 		return nil, err
 	}
@@ -167,9 +167,9 @@ func (h *harness) endure(ctx context.Context, s stack, plan setup, n int, seed u
 	began, m := time.Now(), &monkey{trial: t, random: seeded(seed), counts: measured}
 
 	group, groupCtx := errgroup.WithContext(ctx)
-	group.Go(func() error { return m.run(groupCtx, max(n/paymentsPerCycle, 1)) })
+	group.Go(func() error { return m.run(groupCtx) })
 	group.Go(func() error {
-		_, err := pace(groupCtx, deliveries, min(chaosRate, len(deliveries)/int(chaosPause.Seconds())))
+		_, err := pace(groupCtx, deliveries, min(chaosRate, len(deliveries)/int(chaosPause.Seconds())), t.catchUp)
 		return err
 	})
 	if err := group.Wait(); err != nil {
@@ -185,6 +185,14 @@ func (h *harness) endure(ctx context.Context, s stack, plan setup, n int, seed u
 		err = auditLeftovers(ctx, ours, measured)
 	}
 	return measured, errors.Join(err, t.audit(ctx, payments, measured))
+}
+
+// catchUp waits while the stack is far behind its senders.
+func (t *trial) catchUp(ctx context.Context) error {
+	return await(ctx, t.stack.String()+" has caught up", 50*time.Millisecond, func() (bool, error) {
+		waiting, hidden, err := t.depth(ctx)
+		return waiting+hidden < maxBacklog, err
+	})
 }
 
 // auditLeftovers counts what waits for an operator.

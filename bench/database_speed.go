@@ -155,7 +155,7 @@ func copyPayment(ctx context.Context, in *table.Table, n int) error {
 			}
 			err = in.Commit(ctx, writes)
 		}
-		return err //nolint:staticcheck // only the first record is wanted
+		return err
 	}
 	return nil
 }

@@ -79,7 +79,7 @@ func (e *emulator) query(ctx context.Context, c call) reply {
 	}
 	// The SDK writes maps in any order, and encoding/json sorts them.
 	request, _ := json.Marshal(gjson.ParseBytes(c.Body).Value()) //nolint:errchkjson // it came from JSON
-	answer, repeated := e.answers.LoadOrStore(string(request), sync.OnceValue(func() reply { return askKumo(ctx, c) }))
+	answer, repeated := e.answers.LoadOrStore(string(request), sync.OnceValue(func() reply { return askKumo(context.WithoutCancel(ctx), c) }))
 	r := answer.(func() reply)()
 	if repeated {
 		e.repeatedQueries.Add(1)
@@ -116,12 +116,22 @@ func (e *emulator) scan(ctx context.Context, c call) reply {
 	return reply{Status: http.StatusOK, Body: fmt.Appendf(nil, `{"Items":[%s]%s}`, strings.Join(page, ","), last)}
 }
 
+// tableTurns lets calls to DynamoDB wait where their callers can still give up. On a slow machine, calls that were
+// given up would otherwise pile up at kumo's one lock, until no call is answered in time.
+var tableTurns = make(chan struct{}, 8)
+
 func askKumo(ctx context.Context, c call) reply {
-	req, _ := http.NewRequestWithContext(ctx, http.MethodPost, "http://127.0.0.1/", bytes.NewReader(c.Body))
-	api := "DynamoDB_20120810."
-	if c.Service == "sqs" {
-		api = "AmazonSQS."
+	api := "AmazonSQS."
+	if c.Service != "sqs" {
+		api = "DynamoDB_20120810."
+		select {
+		case tableTurns <- struct{}{}:
+			defer func() { <-tableTurns }()
+		case <-ctx.Done():
+			return awstest.Lost
+		}
 	}
+	req, _ := http.NewRequestWithContext(ctx, http.MethodPost, "http://127.0.0.1/", bytes.NewReader(c.Body))
 	req.Header = http.Header{"Content-Type": {"application/x-amz-json-1.0"}, "X-Amz-Target": {api + c.Op}}
 	recorder := httptest.NewRecorder()
 	kumoHandler().ServeHTTP(recorder, req)

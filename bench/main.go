@@ -75,7 +75,7 @@ func main() {
 	flag.IntVar(&h.rounds, "rounds", 1, "repeat each comparison, alternating its sides, and report medians")
 	flag.IntVar(&h.events, "events", 2000, "distinct events in the headline; other scenarios scale with it")
 	flag.IntVar(&h.payments, "payments", 100_000, "payments in all of chaos; each of its scenarios takes a share")
-	flag.IntVar(&h.parallel, "parallel", 3, "rounds of chaos that run at once")
+	flag.IntVar(&h.parallel, "parallel", 4, "rounds of chaos that run at once")
 	flag.Uint64Var(&h.seed, "seed", 1, "seeds the payments, their order, the faults and the kills")
 	flag.Func("env", "add `NAME=VALUE` to hookonce's environment; may be repeated", func(entry string) error {
 		h.env = append(h.env, entry)

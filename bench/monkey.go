@@ -18,34 +18,33 @@ type monkey struct {
 	quietLooks int
 }
 
-// run does the same to each stack, however long that takes. In each cycle one process is paused, and
-// is spared for one kill more, so that it has time to act on what it held.
-func (m *monkey) run(ctx context.Context, cycles int) error {
-	for range cycles {
-		spared := m.random.IntN(len(m.processes))
-		paused, resumed := m.processes[spared], make(chan struct{})
-		_ = paused.Signal(syscall.SIGSTOP)
-		m.counts[pauses]++
-		time.AfterFunc(chaosPause, func() {
-			_ = paused.Signal(syscall.SIGCONT)
-			close(resumed)
-		})
-		for kill := range killsPerCycle {
-			if kill == killsPerCycle-1 {
-				<-resumed
-			}
-			if err := m.killOther(ctx, spared); err != nil {
-				return err
-			}
-			for _, s := range m.sinks {
-				if s.disturb != nil && kill%2 == 0 {
-					if err := s.disturb(ctx, m.counts); err != nil {
-						return err
-					}
+// run does the same to each stack, however long that takes. One process is paused, and is spared from the kills,
+// so that it has time to act on what it held.
+func (m *monkey) run(ctx context.Context) error {
+	spared := m.random.IntN(len(m.processes))
+	paused, resumed := m.processes[spared], make(chan struct{})
+	if err := backoff.Sleep(ctx, time.Second/2); err != nil { // lets it take some work first
+		return err
+	}
+	_ = paused.Signal(syscall.SIGSTOP)
+	m.counts[pauses]++
+	time.AfterFunc(chaosPause, func() {
+		_ = paused.Signal(syscall.SIGCONT)
+		close(resumed)
+	})
+	for kill := range killsPerRound {
+		if err := m.killOther(ctx, spared); err != nil {
+			return err
+		}
+		for _, s := range m.sinks {
+			if s.disturb != nil && kill%2 == 0 {
+				if err := s.disturb(ctx, m.counts); err != nil {
+					return err
 				}
 			}
 		}
 	}
+	<-resumed
 	return nil
 }
 

@@ -107,13 +107,18 @@ func flood(ctx context.Context, deliveries []delivery, atOnce int) error {
 }
 
 // pace starts deliveries on a schedule, without waiting for earlier ones unless 128 are unanswered,
-// and returns the milliseconds that each took.
-func pace(ctx context.Context, deliveries []delivery, perSecond int) ([]float64, error) {
+// and returns the milliseconds that each took. If catchUp is set, it can hold back every hundredth.
+func pace(ctx context.Context, deliveries []delivery, perSecond int, catchUp func(context.Context) error) ([]float64, error) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(2 * senders)
 	took, start := make([]float64, len(deliveries)), time.Now()
 	for i, deliver := range deliveries {
 		time.Sleep(time.Until(start.Add(time.Duration(i) * time.Second / time.Duration(perSecond))))
+		if catchUp != nil && i%100 == 0 {
+			if err := catchUp(ctx); err != nil {
+				return nil, errors.Join(err, context.Cause(ctx))
+			}
+		}
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}

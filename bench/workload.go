@@ -78,7 +78,7 @@ func (h *harness) measureOn(ctx context.Context, s stack, w workload) (figures, 
 		return nil, err
 	}
 	if w.paced > 0 {
-		acks, err := pace(ctx, p.next(w.paced, 0), 100)
+		acks, err := pace(ctx, p.next(w.paced, 0), 100, nil)
 		if err != nil {
 			return nil, err
 		}
