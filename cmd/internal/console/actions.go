@@ -44,9 +44,7 @@ func (c *Console) planEvents(ctx context.Context, q query) (p *plan, choice ops.
 	} else {
 		list = c.stack.Events(ctx, f)
 	}
-	p.Events, err = planned(q, list, func(first iter.Seq2[ops.Event, error]) iter.Seq2[ops.Event, error] {
-		return c.stack.DescribeEvents(ctx, first)
-	})
+	p.Events, err = planned(ctx, q, list, c.stack.DescribeEvents)
 	for _, e := range slices.Backward(p.Events) {
 		choice.Names = append(choice.Names, e.Key)
 	}
@@ -55,7 +53,7 @@ func (c *Console) planEvents(ctx context.Context, q query) (p *plan, choice ops.
 
 func (c *Console) retryEffects(ctx context.Context, q query) (*plan, error) {
 	p, choice, err := c.planEffects(ctx, q)
-	p.Verb, p.Consequence = "Retry", "The worker delivers each again under its idempotency key, 20 a second."
+	p.Verb, p.Consequence = "Retry", "The worker delivers each one under the key that it had, at most 20 a second."
 	for _, e := range p.Effects {
 		if e.MayHaveArrived() {
 			p.MayDouble++
@@ -89,9 +87,7 @@ func (c *Console) planEffects(ctx context.Context, q query) (p *plan, choice ops
 	} else {
 		list = c.stack.Effects(ctx, f)
 	}
-	p.Effects, err = planned(q, list, func(first iter.Seq2[ops.Effect, error]) iter.Seq2[ops.Effect, error] {
-		return c.stack.DescribeEffects(ctx, first)
-	})
+	p.Effects, err = planned(ctx, q, list, c.stack.DescribeEffects)
 	return p, ops.EffectChoice{Seen: p.Effects}, err
 }
 
@@ -116,12 +112,14 @@ func one[T any](item T, err error) iter.Seq2[T, error] {
 }
 
 // planned returns the items of a plan, and describes those that its page shows.
-func planned[T any](q query, list iter.Seq2[T, error], describe func(iter.Seq2[T, error]) iter.Seq2[T, error]) ([]T, error) {
+func planned[T any](
+	ctx context.Context, q query, list iter.Seq2[T, error], describe func(context.Context, iter.Seq2[T, error]) iter.Seq2[T, error],
+) ([]T, error) {
 	if !q.Has("id") && !q.Has("state") {
 		return nil, ops.InputError("Choose a state first.")
 	}
 	items, err := takeAll(list)
-	shown, _, err := ops.Take(describe(ops.ListOf(items[:min(len(items), shownPlanned)], err)), 0)
+	shown, _, err := ops.Take(describe(ctx, ops.ListOf(items[:min(len(items), shownPlanned)], err)), 0)
 	copy(items, shown)
 	return items, err
 }
