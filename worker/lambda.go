@@ -33,6 +33,7 @@ func (w *Worker) HandleSQS(ctx context.Context, batch events.SQSEvent) (response
 		byQueue[record.EventSourceARN] = append(byQueue[record.EventSourceARN], queue.FromLambda(record))
 	}
 	var handling sync.WaitGroup
+	handling.Go(func() { w.beatEachMinute(work) })
 	var again sync.Map
 	for arn, messages := range byQueue {
 		address := queue.ParseARN(arn)
