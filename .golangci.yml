@@ -28,23 +28,25 @@ linters:
       require-explanation: true
       require-specific: true
     depguard:
-      # Imports point one way: cli → reconcile, console → ops, billing → worker → dedupe, outbox → table, queue → event.
+      # Imports point one way, as in the table of packages in docs/architecture.md.
       rules:
         event:
           files: ["**/event/*.go", "!$test"]
           list-mode: lax
-          allow: [github.com/hookonce/hookonce/internal/pack]
+          allow: [github.com/hookonce/hookonce/internal/limit]
           deny: [{pkg: github.com/hookonce/hookonce/, desc: event is the bottom layer}]
+        internal:
+          files: ["**/internal/**", "!**/cmd/internal/**", "!**/internal/testkit/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/hookonce/hookonce/event, github.com/hookonce/hookonce/internal/]
+          deny:
+            - {pkg: github.com/hookonce/hookonce/, desc: internal holds only what the public packages stand on}
         storage:
           files: ["**/internal/table/*.go", "**/internal/queue/*.go", "!$test"]
           list-mode: lax
-          allow:
-            - github.com/hookonce/hookonce/event
-            - github.com/hookonce/hookonce/internal/awsconf
-            - github.com/hookonce/hookonce/internal/backoff
-            - github.com/hookonce/hookonce/internal/batch
-            - github.com/hookonce/hookonce/internal/pack
-          deny: [{pkg: github.com/hookonce/hookonce/, desc: table and queue stand on event alone}]
+          deny:
+            - {pkg: github.com/hookonce/hookonce/internal/commit, desc: commit stands on the table}
+            - {pkg: github.com/hookonce/hookonce/internal/delivery, desc: delivery stands on the table}
         ingest:
           files: ["**/ingest/*.go", "!$test"]
           list-mode: lax
@@ -53,37 +55,28 @@ linters:
             - {pkg: github.com/hookonce/hookonce/internal/table, desc: ingest knows nothing of DynamoDB}
             - {pkg: github.com/hookonce/hookonce/dedupe, desc: ingest knows nothing of DynamoDB}
             - {pkg: github.com/hookonce/hookonce/worker, desc: ingest only queues}
-        dedupe:
-          files: ["**/dedupe/*.go", "!$test"]
+        below-worker:
+          files: ["**/dedupe/*.go", "**/records/*.go", "**/stripeapi/*.go", "**/worker/outbox/*.go", "!$test"]
           list-mode: lax
-          deny:
-            - {pkg: net/http, desc: dedupe knows nothing of HTTP}
-            - {pkg: github.com/stripe/, desc: dedupe knows nothing of Stripe}
-            - {pkg: github.com/hookonce/hookonce/internal/queue, desc: dedupe knows nothing of SQS}
-            - {pkg: github.com/hookonce/hookonce/worker, desc: worker stands on dedupe}
-        outbox:
-          files: ["**/worker/outbox/*.go", "!$test"]
-          list-mode: lax
-          deny: [{pkg: github.com/hookonce/hookonce/worker, desc: worker stands on outbox}]
+          deny: [{pkg: github.com/hookonce/hookonce/worker, desc: worker stands on these}]
         worker:
           files: ["**/worker/*.go", "!$test"]
           list-mode: lax
-          deny: [{pkg: github.com/hookonce/hookonce/worker/billing, desc: billing stands on worker}]
-        billing:
+          deny:
+            - {pkg: github.com/hookonce/hookonce/worker/billing, desc: billing stands on worker}
+            - {pkg: github.com/hookonce/hookonce/worker/postgres, desc: postgres stands on worker}
+        public-api:
           files: ["**/worker/billing/*.go", "**/examples/**", "!$test"]
           list-mode: lax
           deny: [{pkg: github.com/hookonce/hookonce/internal, desc: written with the public API alone}]
-        below-ops:
-          files: ["**/worker/**", "**/dedupe/**", "**/ingest/**", "**/internal/ops/*.go", "!$test"]
+        examples:
+          files: ["**/example_test.go"]
           list-mode: lax
-          deny:
-            - {pkg: github.com/hookonce/hookonce/internal/console, desc: only cli uses the console}
-            - {pkg: github.com/hookonce/hookonce/internal/reconcile, desc: only cli uses the reconciler}
-            - {pkg: github.com/hookonce/hookonce/cmd, desc: cli is the top layer}
-        core:
-          files: ["**/worker/**", "**/dedupe/**", "**/ingest/**", "!$test"]
+          deny: [{pkg: github.com/hookonce/hookonce/internal, desc: an example must compile when it is copied}]
+        library:
+          files: ["**/worker/**", "**/dedupe/**", "**/ingest/**", "**/records/**", "**/stripeapi/**", "!$test"]
           list-mode: lax
-          deny: [{pkg: github.com/hookonce/hookonce/internal/ops, desc: ops stands on the worker}]
+          deny: [{pkg: github.com/hookonce/hookonce/cmd, desc: cmd is the top layer}]
   exclusions:
     presets:
       - std-error-handling # Close and Print

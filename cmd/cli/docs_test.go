@@ -91,6 +91,7 @@ import (
 	"github.com/hookonce/hookonce/worker"
 	"github.com/hookonce/hookonce/worker/billing"
 )
+var ship func(context.Context, string, []byte) (any, error)
 `
 	for _, page := range []string{"../../README.md", "../../docs/handlers.md"} {
 		programs := captures("(?s)```go\n(func main.*?)```", readPage(t, page))
