@@ -115,13 +115,17 @@ func printActivity(w io.Writer, heading string, a customers.Activity) {
 	fmt.Fprintf(w, "\n%s\n", printable(heading))
 	table := newTable(w)
 	for _, r := range a.Records {
-		writeRow(table, "  record", r.Record.ID, r.Kind, "", "")
+		writeRow(table, "  record", r.Record.ID, r.Kind)
 	}
 	for _, e := range a.Events {
 		writeRow(table, "  event", e.Key, e.Type, e.State, strings.TrimSpace(showTime(e.Time)+" "+e.Error))
 	}
 	for _, e := range a.Effects {
-		writeRow(table, "  effect", e.ID, e.Type+" to "+e.Target, e.State, effectNote(e))
+		what := e.Type + " to " + strings.TrimPrefix(e.Target, "mailto:")
+		if strings.HasPrefix(e.Type, e.Target) { // a task or a timer
+			what = e.Type
+		}
+		writeRow(table, "  effect", e.ID, what, e.State, effectNote(e))
 	}
 	_ = table.Flush()
 }
@@ -199,7 +203,7 @@ func printUnreached(w io.Writer, heading string, plan customers.Erasure) {
 }
 
 func askToErase(ctx context.Context, w io.Writer) error {
-	if !term.IsTerminal(int(os.Stdin.Fd())) { //nolint:gosec // a file descriptor fits an int
+	if !term.IsTerminal(int(os.Stdin.Fd())) {
 		return errors.New("nothing was erased: there is no terminal to ask on, so give --yes")
 	}
 	fmt.Fprint(w, `This cannot be undone. Type "yes" to erase it: `)

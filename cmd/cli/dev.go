@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -83,6 +84,8 @@ func (c *devCommand) Run(ctx context.Context, a *app) (err error) {
 func (c *devCommand) checkLocal() error {
 	const remedy = "; change or unset it, or give --allow-remote"
 	switch {
+	case c.AllowRemote && dev.RemoteRoutes(c.Routes):
+		return signingSettings{cmp.Or(c.SigningSecret, devSigningSecret)}.refuseDevSecret()
 	case c.AllowRemote:
 		return nil
 	case dev.RemoteRoutes(c.Routes):
@@ -133,13 +136,9 @@ func (c *devCommand) printWelcome(g *playground, consoleURL string) {
 	if c.Data != "" {
 		kept = "its data is kept in " + printable(c.Data)
 	}
-	stripeSecret, forSend, forStripe := devSecret, "", ", after a restart with STRIPE_WEBHOOK_SECRET=$(stripe listen --print-secret)"
+	forSend, forStripe := "", ", after a restart with STRIPE_WEBHOOK_SECRET=$(stripe listen --print-secret)"
 	if c.StripeWebhookSecret != devSecret {
-		stripeSecret, forSend, forStripe = "the one in STRIPE_WEBHOOK_SECRET", " that has the same STRIPE_WEBHOOK_SECRET", ""
-	}
-	routeSecret := devSigningSecret
-	if c.SigningSecret != devSigningSecret {
-		routeSecret = "the one in HOOKONCE_SIGNING_SECRET"
+		forSend, forStripe = " that has the same STRIPE_WEBHOOK_SECRET", ""
 	}
 	send := os.Args[0] + " send checkout --times 3"
 	if c.Listen != "" {
@@ -161,7 +160,16 @@ Or your own Stripe sandbox%s:
 Point the other commands at it:
   %[9]s
 
-`, kept, g.url, stripeSecret, routeSecret, consoleURL, forSend, send, forStripe, point)
+`, kept, g.url, shownSecret(c.StripeWebhookSecret, devSecret, "STRIPE_WEBHOOK_SECRET"),
+		shownSecret(c.SigningSecret, devSigningSecret, "HOOKONCE_SIGNING_SECRET"), consoleURL, forSend, send, forStripe, point)
+}
+
+// shownSecret prints a secret only if it is dev's public one.
+func shownSecret(secret, public, setting string) string {
+	if secret == public {
+		return secret
+	}
+	return "the one in " + setting
 }
 
 // forTerminal leaves out the date, and the level of an ordinary line, so that warnings stand out.

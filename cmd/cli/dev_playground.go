@@ -14,9 +14,6 @@ import (
 	"github.com/hookonce/hookonce/worker"
 )
 
-// devSigningSecret signs dev's routed calls unless another is set. It is fixed, so that a receiver is configured once.
-const devSigningSecret = "whsec_aG9va29uY2UtZGV2LWlzLW5vdC1hLXNlY3JldC0wMQ==" //nolint:gosec // published on purpose
-
 // playground is a process with stand-ins for everything outside.
 type playground struct {
 	*process
@@ -82,7 +79,7 @@ var queueURL = regexp.MustCompile(`https?://[^\s,]+`)
 
 // standInQueues replaces each queue that the settings name with one on the emulator, so that dev takes no real message.
 func (g *playground) standInQueues(ctx context.Context, s *queueSettings) (err error) {
-	for _, setting := range []*string{&s.Queues, &s.StripeQueue} {
+	for _, setting := range []*string{&s.Queues, &s.StripeQueue, &s.SESQueue} {
 		*setting = queueURL.ReplaceAllStringFunc(*setting, func(url string) string {
 			standIn, createErr := dev.StandInQueue(ctx, g.aws, url)
 			err = errors.Join(err, createErr)

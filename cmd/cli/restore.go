@@ -22,8 +22,18 @@ type restoreCommand struct {
 
 type restoreHoldCommand struct {
 	stackSettings
-	Backup  time.Time `required:"" placeholder:"TIME" help:"The moment that the table was restored to, in RFC 3339."`
-	Stopped time.Time `required:"" placeholder:"TIME" help:"When the last worker stopped, in RFC 3339."`
+	Backup  exactTime `required:"" placeholder:"TIME" help:"The moment that the table was restored to, in RFC 3339."`
+	Stopped exactTime `required:"" placeholder:"TIME" help:"When the last worker stopped, in RFC 3339."`
+}
+
+// exactTime takes no age and no bare date, since the time decides what is sent.
+type exactTime struct{ at time.Time }
+
+func (t *exactTime) UnmarshalText(text []byte) error {
+	if t.at.UnmarshalText(text) != nil {
+		return fmt.Errorf("%q is not a time with its zone, as in 2027-01-31T09:00:00Z", text)
+	}
+	return nil
 }
 
 func (*restoreHoldCommand) Help() string {
@@ -39,7 +49,7 @@ func (c *restoreHoldCommand) Run(ctx context.Context, a *app) error {
 	}
 	// A registration may miss a setting that only a worker has. A task that is not known to be read-only is held.
 	registered, _ := worker.Inspect(worker.Config{AWS: cfg, Log: a.log}, a.register...)
-	gap := restore.Gap{Backup: c.Backup, Stopped: c.Stopped}
+	gap := restore.Gap{Backup: c.Backup.at, Stopped: c.Stopped.at}
 	held, err := restore.New(cfg, c.Name).Hold(ctx, gap, registered.ReadOnlyTasks)
 	if err != nil {
 		return err

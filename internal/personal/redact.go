@@ -39,7 +39,7 @@ func Redact(body []byte, ownerKey string) []byte {
 
 func appendRedacted(out []byte, key string, value gjson.Result, ownerKey string) []byte {
 	switch {
-	case key == "client_reference_id" && key == ownerKey:
+	case key == "client_reference_id" && ownerKey == "client_reference_id":
 		return append(out, value.Raw...)
 	case slices.Contains(personalFields, key):
 		return append(out, "null"...)

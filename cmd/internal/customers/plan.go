@@ -87,8 +87,10 @@ func (h *holdings) obstacles() (obstacles []string) {
 	for _, e := range h.effects {
 		_, outcomeClaimed := h.claims[e.OutcomeKey()]
 		switch {
+		case e.State == table.Scheduled:
+			obstacles = append(obstacles, "effect "+e.ID+" ("+e.Type+") is due at "+e.Due.UTC().Format(time.RFC3339))
 		case !e.Closed():
-			obstacles = append(obstacles, "effect "+e.ID+" is "+e.State)
+			obstacles = append(obstacles, "effect "+e.ID+" ("+e.Type+") is "+e.State)
 		case e.Held():
 			obstacles = append(obstacles, "effect "+e.ID+" is in a worker's hands")
 		case !outcomeClaimed && (e.IsTask() || e.IsTimer() && e.State == table.Sent):

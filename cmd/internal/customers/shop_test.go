@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -84,9 +85,7 @@ type fields = map[string]any
 func stripeEvent(eventType string, object fields, changes ...fields) event.Event {
 	object["created"] = time.Now().Add(-time.Hour).Unix()
 	for _, change := range changes {
-		for name, value := range change {
-			object[name] = value
-		}
+		maps.Copy(object, change)
 	}
 	return must(event.FromStripe(must(json.Marshal(fields{
 		"id": "evt_" + rand.Text(), "type": eventType, "created": time.Now().Unix(), "data": fields{"object": object},
@@ -157,16 +156,17 @@ func (s *shop) forget(who string) error {
 func traces(t *testing.T, stack, name string) (keys []string) {
 	t.Helper()
 	for _, item := range must(dynamodb.NewFromConfig(local.AWS()).Scan(t.Context(), &dynamodb.ScanInput{TableName: &stack})).Items {
-		var text string
+		var values []string
 		for _, value := range item {
 			switch value := value.(type) {
 			case *types.AttributeValueMemberS:
-				text += value.Value
+				values = append(values, value.Value)
 			case *types.AttributeValueMemberB:
 				plain, _ := pack.Unpack(value.Value)
-				text += string(plain) + string(value.Value)
+				values = append(values, string(plain), string(value.Value))
 			}
 		}
+		text := strings.Join(values, " ")
 		hashed := func(suffix string) bool { return strings.Contains(text, string(table.AddressName(name+suffix))) }
 		if strings.Contains(strings.ToLower(text), name) || hashed("@example.com") || hashed(".card@example.com") {
 			keys = append(keys, item["pk"].(*types.AttributeValueMemberS).Value)
