@@ -76,7 +76,7 @@ func (g *Guard) Apply(ctx context.Context, req Request, work func(*Tx) error) er
 	)
 	for {
 		// Only a claim that has been read makes a duplicate, never the way in which a commit failed.
-		standing, err := g.table.Standing(ctx, e.Key(), subject.Object, subject.Customer)
+		standing, err := g.table.Standing(ctx, e.Key(), subject.IDs()...)
 		if err != nil {
 			return unavailable(err)
 		}

@@ -16,9 +16,9 @@ func (tx *Tx) Event() event.Event { return tx.request.Event }
 // setSubject makes the claim findable by whom the event is about, or redacts the event if they were forgotten.
 // What a forgotten customer buys afterwards is not redacted, so that they get their receipt.
 func (tx *Tx) setSubject(s personal.Subject, forgotten map[string]time.Time) {
-	_, objectForgotten := forgotten[s.Object]
+	purchaseForgotten := slices.ContainsFunc(s.Purchase, func(id string) bool { return !forgotten[id].IsZero() })
 	at, customerForgotten := forgotten[s.Customer]
-	tx.Claim.Erased = tx.Prior.Erased || objectForgotten || customerForgotten && !s.Created.After(at)
+	tx.Claim.Erased = tx.Prior.Erased || purchaseForgotten || customerForgotten && !s.Created.After(at)
 	if e := &tx.request.Event; tx.Claim.Erased && e.Source == event.Stripe {
 		e.Body, s.Addresses = personal.Redact(e.Body, tx.guard.OwnerKey), nil
 	}
@@ -57,10 +57,8 @@ const slowAttempt = time.Second
 func (tx *Tx) withSubject(writes []write) []write {
 	var more []table.Write
 	if time.Since(tx.began) > slowAttempt {
-		for _, id := range slices.Compact([]string{tx.subject.Object, tx.subject.Customer}) {
-			if id != "" {
-				more = append(more, tx.guard.table.CheckForgotten(id, tx.forgotten[id]))
-			}
+		for _, id := range tx.subject.IDs() {
+			more = append(more, tx.guard.table.CheckForgotten(id, tx.forgotten[id]))
 		}
 	}
 	_, links := Entries(tx.subject, tx.Claim)

@@ -37,7 +37,8 @@ func TestAnEventIsAboutTheObjectThatHasARecord(t *testing.T) {
 		`{"object":"balance","email":"a@example.com"}`: {},
 		`{"id":"` + strings.Repeat("x", 2000) + `"}`:   {},
 	} {
-		if got := personal.Of(eventOf(object), "user"); !reflect.DeepEqual(got, want) {
+		got := personal.Of(eventOf(object), "user")
+		if got.Purchase = nil; !reflect.DeepEqual(got, want) {
 			t.Errorf("%.80s\n got %+v\nwant %+v", object, got, want)
 		}
 	}

@@ -17,6 +17,8 @@ type Subject struct {
 	// Object is the ID of the event's object. For a charge, a refund and the like, it is the ID of the
 	// payment or invoice that they belong to, which is the one that has a record.
 	Object string
+	// Purchase has Object, and the IDs of the payment and the invoice that it names.
+	Purchase []string
 	// Created is when the event's own object was made.
 	Created time.Time
 	// Customer is empty for a guest, and for objects that name no customer.
@@ -81,8 +83,12 @@ func Of(e event.Event, ownerKey string) (s Subject) {
 	if s.Object == "" {
 		return Subject{}
 	}
+	s.Purchase = add(add([]string{s.Object}, intent), invoice)
 	return s
 }
+
+// IDs lists the IDs of the purchase and the customer, once each.
+func (s Subject) IDs() []string { return add(slices.Clip(s.Purchase), s.Customer) }
 
 func (s *Subject) addAddress(value gjson.Result) {
 	s.Addresses = add(s.Addresses, strings.ToLower(value.Str))

@@ -15,16 +15,14 @@ type Standing struct {
 	Forgotten map[string]time.Time
 }
 
-// Standing reads it in one call, for an event that is about Stripe's objects with these IDs. An empty ID is skipped.
+// Standing reads it in one call, for an event that is about Stripe's objects with these IDs.
 func (t *Table) Standing(ctx context.Context, key string, ids ...string) (Standing, error) {
 	if err := checkID("an event's key", key); err != nil {
 		return Standing{}, err
 	}
 	pks := []string{claimPrefix + key, restoreKey}
 	for _, id := range ids {
-		if id != "" {
-			pks = append(pks, forgottenPrefix+id)
-		}
+		pks = append(pks, forgottenPrefix+id)
 	}
 	items, err := t.reads.DoAll(ctx, pks...)
 	if err != nil {

@@ -66,7 +66,11 @@ func TestForgetLeavesNoTraceAndNothingBringsOneBack(t *testing.T) {
 			}
 
 			emails, calls := len(s.mailbox.Emails()), len(s.receiver.Calls())
-			s.deliver(paid, refunded("pi_1", customerID, "jane"), payment("pi_1", customerID, "jane"))
+			session := stripeEvent("checkout.session.completed", fields{
+				"id": "cs_late", "object": "checkout.session", "mode": "payment", "status": "complete", "payment_status": "paid", "amount_total": 2000,
+				"currency": "usd", "customer": customerID, "payment_intent": "pi_1", "customer_details": fields{"email": "jane@example.com"},
+			})
+			s.deliver(paid, refunded("pi_1", customerID, "jane"), payment("pi_1", customerID, "jane"), session)
 			if customerID != nil {
 				s.deliver(customer("cus_j", "jane", "user_1"), payment("pi_missed", "cus_j", "jane"))
 			}
