@@ -1,4 +1,4 @@
 // Package localstack tests the built binary on the resources that the Terraform module makes.
 //
-// LocalStack serves SQS and SNS, and moto every other service. Run it with `make test-integration`.
+// LocalStack serves SQS and SNS, and moto the rest of the stack. Run it with `make test-integration`.
 package localstack

@@ -51,10 +51,17 @@ func writeClaims(t *testing.T, tbl *table.Table) {
 	t.Helper()
 	e := event.Event{Source: event.SQS, ID: "1", Type: "message", Time: time.Now(), Body: []byte("body")}
 	claim := table.Claim{Key: e.Key(), Type: e.Type, State: table.Unhandled, Attempt: "first", Time: e.Time, Claimed: e.Time}
+	claim.About = table.About{Object: "pi_1", Customer: "cus_1", Name: table.AddressName("buyer@example.com")}
 	payload := try(tbl.PutPayload(pack.Seal(e), claim, true)).must(t)
 	check(t, tbl.Commit(t.Context(), []table.Write{tbl.PutClaim(claim, ""), payload, tbl.Take("key", e.Key())}))
 	claim.Attempt = "second"
 	check(t, tbl.Commit(t.Context(), []table.Write{tbl.PutClaim(claim, "first")}))
+	checkCount(t, "entries with the address", len(try(tbl.EntriesNamed(t.Context(), claim.About.Name)).must(t)), 1)
+	checkCount(t, "entries of the customer", len(try(tbl.EntriesUnder(t.Context(), "cus_1")).must(t)), 1)
+	checkCount(t, "entries of the payment", len(try(tbl.EntriesAbout(t.Context(), "cus_1", "pi_1")).must(t)), 1)
+	check(t, tbl.Commit(t.Context(), []table.Write{tbl.LinkEvent(e.Key(), 1, table.About{Object: "pi_2", Name: table.OwnerName("user")})}))
+	link := try(tbl.EntriesNamed(t.Context(), table.OwnerName("user"))).must(t)[0]
+	check(t, tbl.Commit(t.Context(), []table.Write{tbl.RemoveName(link)}))
 	check(t, tbl.ReleasePayload(t.Context(), e.Key()))
 	checkCount(t, "claims", count(t, tbl.Claims(t.Context(), table.Unhandled)), 1)
 }
@@ -70,17 +77,21 @@ func writeRecords(t *testing.T, tbl *table.Table) {
 	}
 	check(t, tbl.Commit(t.Context(), writes))
 	check(t, tbl.Commit(t.Context(), []table.Write{
-		tbl.PutRecord(table.Record{Kind: "order", ID: "0", Version: 1}, []byte("[]")),
-		tbl.CheckRecord(table.Record{Kind: "order", ID: "1", Version: 1}),
+		tbl.PutRecord(try(tbl.Record(t.Context(), "order", "0")).must(t), []byte("[]")),
+		tbl.CheckRecord(try(tbl.Record(t.Context(), "order", "1")).must(t)),
 		tbl.CheckRecord(table.Record{Kind: "order", ID: "absent"}),
 	}))
 	checkCount(t, "records", count(t, tbl.Records(t.Context(), "order")), manyItems)
+	checkCount(t, "records in a scan", count(t, tbl.AllRecords(t.Context())), manyItems)
 }
 
 func writeEffects(t *testing.T, tbl *table.Table) {
 	t.Helper()
 	now := time.Now()
-	effect := table.Effect{Address: "https://shop.example/", Body: []byte("body"), State: table.Pending, Token: "first", Created: now, Opened: now, Due: now}
+	effect := table.Effect{
+		Address: "mailto:buyer@example.com", Lane: table.MailLane, Body: []byte("body"),
+		State: table.Pending, Token: "first", Created: now, Opened: now, Due: now,
+	}
 	var writes []table.Write
 	for i := range manyItems {
 		effect.ID = fmt.Sprint("fx_", i)
@@ -89,6 +100,7 @@ func writeEffects(t *testing.T, tbl *table.Table) {
 	check(t, tbl.Commit(t.Context(), writes))
 	effect.State, effect.Token = table.Sent, "second"
 	check(t, tbl.Swap(t.Context(), "first", effect))
+	check(t, tbl.Overwrite(t.Context(), effect, now.Add(patience)))
 
 	checkCount(t, "effects to the target", count(t, tbl.EffectsTo(t.Context(), effect.Target())), manyItems)
 	checkCount(t, "pending effects", count(t, tbl.Effects(t.Context(), table.Pending)), manyItems-1)
@@ -128,6 +140,9 @@ func writtenExpressions(t *testing.T) map[string]string {
 		}
 	}
 	for name := range strings.Lines(string(files)) {
+		if strings.Contains(name, "/worker/postgres/") {
+			continue // SQL looks like an expression
+		}
 		file := try(parser.ParseFile(positions, strings.TrimSpace(name), nil, 0)).must(t)
 		collect(file, expressionText.MatchString)
 		for node := range ast.Preorder(file) {

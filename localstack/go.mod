@@ -20,7 +20,7 @@ require (
 	github.com/hookonce/hookonce v0.0.0
 	github.com/jackc/pgx/v5 v5.14.1
 	github.com/standard-webhooks/standard-webhooks/libraries v1.4.2
-	github.com/stripe/stripe-mock v0.183.0
+	github.com/stripe/stripe-mock v0.208.0
 	github.com/tidwall/gjson v1.22.1
 	modernc.org/sqlite v1.64.0
 )
@@ -73,11 +73,14 @@ require (
 	github.com/wneessen/go-mail v0.8.1 // indirect
 	github.com/x448/float16 v0.8.4 // indirect
 	github.com/xeipuuv/gojsonschema v1.2.0 // indirect
+	go.opentelemetry.io/otel v1.48.0 // indirect
+	go.opentelemetry.io/otel/trace v1.48.0 // indirect
 	golang.org/x/crypto v0.61.0 // indirect
 	golang.org/x/exp v0.0.0-20261113113407-e3970619a1a4 // indirect
 	golang.org/x/sync v0.25.0 // indirect
 	golang.org/x/sys v0.51.0 // indirect
 	golang.org/x/text v0.45.0 // indirect
+	golang.org/x/time v0.16.0 // indirect
 	google.golang.org/protobuf v1.36.12 // indirect
 	modernc.org/libc v1.80.1 // indirect
 	modernc.org/mathutil v1.7.1 // indirect

@@ -40,7 +40,9 @@ func TestLambda(t *testing.T) {
 		t.Run("SES's reports are read", l.takesReports) &&
 		t.Run("a bad message fails alone", l.failsAlone) &&
 		t.Run("nothing starts near the deadline", l.respectsDeadline) &&
+		t.Run("the sweep renews dead letters", l.renewsDeadLetters) &&
 		t.Run("the sweep delivers what the worker could not", l.sweeps) &&
+		t.Run("the sweep finishes a task", l.finishesTask) &&
 		t.Run("reconcile repairs a missed event", l.reconciles) &&
 		t.Run("each role allows its calls and no more", l.checkRoles) &&
 		t.Run("each alarm's filter matches the log", l.checkFilters)
@@ -167,27 +169,6 @@ func (l lambdas) respectsDeadline(t *testing.T) {
 
 	checkCount(t, "failed messages", len(l.worker.handle(t, b)), 0)
 	checkCount(t, "emails with enough time", l.worker.aws.succeeded("SendEmail"), emails+1)
-}
-
-func (l lambdas) sweeps(t *testing.T) {
-	l.refusal.Store(http.StatusServiceUnavailable)
-	l.worker.aws.throttle("ses", "sns")
-	paid, message := newPayment(), large()
-	l.deliver(t, paid, false)
-	l.work(t, "events", 1)
-	l.publish(t, "orders", message)
-	l.work(t, "inbox", 1)
-	l.refusal.Store(0)
-	l.worker.aws.throttle()
-
-	eventually(t, "the sweep has delivered everything", func() bool {
-		l.sweep.runScheduled(t)
-		return l.status(t, "effects_pending") == 0
-	})
-	checkCount(t, "orders", l.calls(paid.id), 1)
-	checkCount(t, "routed calls", l.calls(message), 1)
-	checkCount(t, "emails", l.sweep.aws.succeeded("SendEmail"), 1)
-	checkCount(t, "messages to the topic", l.sweep.aws.succeeded("Publish"), 1)
 }
 
 func (l lambdas) checkRoles(t *testing.T) {

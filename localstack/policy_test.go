@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/url"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -102,6 +103,13 @@ func (c call) permissions() (needs []permission) {
 	case c.Service == "sns":
 		form, _ := url.ParseQuery(string(c.Body)) // an unreadable request matches no policy
 		needs = append(needs, permission{"sns:" + c.Op, form.Get("TopicArn")})
+	case c.Service == "lambda":
+		// The proxy keeps no path, and this is the only call that hookonce makes to Lambda.
+		need("GetFunctionUrlConfig", "function:"+stackName+"-door")
+	case c.Service == "monitoring":
+		// The request is CBOR, in which the alarm's name stands as plain text.
+		alarm := regexp.MustCompile(stackName + `-test`).Find(c.Body)
+		needs = append(needs, permission{"cloudwatch:" + c.Op, fmt.Sprintf("arn:aws:cloudwatch:%s:%s:alarm:%s", region, account, alarm)})
 	case c.Service == "ssm":
 		need(c.Op, "parameter"+request.Get("Name").Str)
 	case c.Service == "ses":

@@ -63,6 +63,9 @@ func start(t *testing.T, stop syscall.Signal, settings map[string]string, env []
 				t.Errorf("the log holds the secret %s", secret)
 			}
 		}
+		if strings.Contains(p.log.String(), "not settings of hookonce") {
+			t.Error("the module sets a variable that the binary does not know")
+		}
 		if t.Failed() {
 			t.Logf("the end of the log of %v:\n%s", cmd.Args, p.log.Bytes()[max(0, p.log.Len()-4000):])
 		}

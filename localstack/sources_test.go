@@ -19,7 +19,7 @@ import (
 // awsCLI runs the AWS command line against LocalStack, as a sender that shares no code with hookonce.
 func awsCLI(t *testing.T, args ...string) {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), "aws", args...)
+	cmd := exec.CommandContext(t.Context(), "../.tools/awscli/bin/aws", append(args, "--region", region, "--endpoint-url", localstackURL)...)
 	cmd.Env = append(newRecorder(t).Env(), "HOME="+workDir)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("aws %v: %v\n%s", args, err, out)
@@ -72,6 +72,7 @@ func (l lambdas) takesThinEvents(t *testing.T) {
 	paid := newPayment()
 	l.deliver(t, payment{body: l.stripe.Thin(l.atStripe(t, paid))}, false)
 	l.work(t, "events", 1)
+	l.work(t, "events", 1) // the twin
 	l.checkBooked(t, paid)
 	checkCount(t, "orders", l.calls(paid.id), 1)
 }

@@ -37,6 +37,7 @@ type stack struct {
 		NextSteps      string `json:"next_steps"`
 		OperatorPolicy string `json:"operator_policy"`
 		AdminPolicy    string `json:"admin_policy"`
+		AlarmTopic     string `json:"alarm_topic_arn"`
 		Queues         map[string]struct{ URL, ARN string }
 		Functions      map[string]struct{ Name, Role string }
 		Containers     map[string]struct {
