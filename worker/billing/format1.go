@@ -44,6 +44,9 @@ func (p *paymentRecord) upgrade() {
 		return
 	}
 	m.progress, m.ToldRefunded = fromFormat1(p.Announced, p.PaidAt, &p.Grant), p.returned()
+	if len(m.Disputes) > 0 {
+		p.Dispute, p.AmountDisputed = m.Disputes.summary() // Format 1 showed the amount of only one.
+	}
 	if p.Confirmation == confirmationBeforeCutover {
 		m.Paid.Backfill, m.Silenced, p.Grant.Backfill = true, m.Unheard == nil, p.Grant.Format1
 	}

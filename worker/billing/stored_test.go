@@ -44,6 +44,14 @@ func TestAnUpgradeSendsNothingAgainAndStillRefunds(t *testing.T) {
 	}
 }
 
+func TestEveryDisputeOfFormat1KeepsItsShare(t *testing.T) {
+	t.Parallel()
+	disputed := strings.NewReplacer(`"dispute":""`, `"dispute":"lost","amount_disputed":200`, `"credits":100`, `"credits":0`, `"amount_from":5`,
+		`"amount_from":5,"disputes":{"dp_1":{"status":"lost","amount":400,"at":1},"dp_2":{"status":"lost","amount":200,"at":2}}`).Replace(oldPayment)
+	b := upgraded(t, "payment/pi_1", disputed, "credits/cus_1", `{"id":"cus_1","balance":0}`)
+	balanceIs(45)(t, b.apply(stripeEvent("refund.created", 10, aRefund)))
+}
+
 func TestAnUpgradeGrantsNothingForThePast(t *testing.T) {
 	t.Parallel()
 	invoice := anInvoice.with(lines(aLine("a", 2000, 1, "credits", "100")))
