@@ -104,8 +104,8 @@ func TestStandardWebhooksDoor(t *testing.T) {
 
 	r.post("/in/clerk", body, 200, "queued", standardHeaders("webhook-", current, "msg_1", body, 0)...)
 	r.post("/in/clerk", body, 200, "queued", standardHeaders("svix-", old, "msg_2", body, 4*time.Minute)...)
-	r.post("/in/polar", body, 200, "queued", standardHeaders("webhook-", polar, "msg_1", body, 0)...)
-	events := r.wantQueued("clerk:msg_1 user.created "+body, "clerk:msg_2 user.created "+body, "polar:msg_1 user.created "+body)
+	r.post("/in/polar", "{}", 200, "queued", standardHeaders("webhook-", polar, "msg_1", "{}", 0)...)
+	events := r.wantQueued("clerk:msg_1 user.created "+body, "clerk:msg_2 user.created "+body, "polar:msg_1 message {}")
 	if got := events[0].Time.Format(time.RFC3339); got != "2026-06-02T10:00:00Z" {
 		t.Errorf("the event's time is %s", got)
 	}

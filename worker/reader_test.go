@@ -251,7 +251,7 @@ func TestLambdaStopsAFIFOGroupAtItsFailureAndHidesTheRestOnItsOwnQueue(t *testin
 		t.Run(name, func(t *testing.T) {
 			r := newQueueRig(t, ".fifo")
 			var batch events.SQSEvent
-			for _, id := range strings.Fields("a1 a2 b1 a3 a4 b2 a5 a6") {
+			for id := range strings.FieldsSeq("a1 a2 b1 a3 a4 b2 a5 a6") {
 				batch.Records = append(batch.Records, events.SQSMessage{
 					MessageId: id, Body: id, ReceiptHandle: "receipt-" + id, Attributes: map[string]string{"MessageGroupId": id[:1]},
 					EventSourceARN: "arn:aws:sqs:us-east-1:" + r.address.Account + ":" + r.address.Name,

@@ -102,7 +102,7 @@ func (w *Worker) fetchTwin(ctx context.Context, e event.Event) (twin event.Event
 			return twin, false, err
 		}
 		if id = gjson.GetBytes(whole, "snapshot_event").Str; id == "" {
-			return twin, false, Permanent(errors.New("Stripe names no snapshot twin for this thin event; run `hookonce reconcile --repair`, and then dismiss it")) //nolint:staticcheck // a proper name
+			return twin, false, Permanent(errors.New("Stripe names no snapshot twin for this thin event; run `hookonce reconcile --repair`, and then dismiss it"))
 		}
 	}
 	if err := limit.CheckLabel("snapshot_event", id); err != nil {
@@ -116,7 +116,7 @@ func (w *Worker) fetchTwin(ctx context.Context, e event.Event) (twin event.Event
 		return twin, false, err
 	}
 	if twin, err = event.FromStripe(body); err == nil && (twin.ID != id || twin.Live != thin.Live || hasTwin(twin)) {
-		err = errors.New("Stripe answered with another event") //nolint:staticcheck // a proper name
+		err = errors.New("Stripe answered with another event")
 	}
 	if err = cmp.Or(err, queue.CheckEvent(twin), queue.CheckStorable(twin)); err != nil {
 		return twin, false, Permanent(fmt.Errorf("the snapshot twin cannot be used: %w", err))
