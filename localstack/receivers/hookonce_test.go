@@ -99,7 +99,7 @@ func startDevFor(t *testing.T, r route, settings ...string) *running {
 	run(t, command(t, checkout, "go", "build", "-o", binary, "./cmd/hookonce"))
 	// The receiver knows only the second secret, as during a rotation.
 	return startDev(t, binary, append(settings,
-		"HOOKONCE_ROUTES=billing:*="+loseFirstAnswers(t, r.url), "HOOKONCE_SIGNING_SECRET="+otherSecret+","+signingSecret)...)
+		"HOOKONCE_ROUTES=billing:*="+loseFirstAnswers(t, r.site)+"/api/hookonce", "HOOKONCE_SIGNING_SECRET="+otherSecret+","+signingSecret)...)
 }
 
 // sellThrough sends a Checkout and a renewal three times each, and expects one order and the subscription.
