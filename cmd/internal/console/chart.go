@@ -25,9 +25,11 @@ const chartWindow = (chartBars - 1) * 30 * time.Minute
 
 // chart counts events by the time of their claim, stacked by state.
 type chart struct {
-	Blocks      []block
-	Totals      []total
-	Peak        int
+	Blocks []block
+	Totals []total
+	Peak   int
+	// First is the first bar that is drawn, and Bars is how many are.
+	First, Bars int
 	Step, Reach string
 }
 
@@ -44,14 +46,15 @@ type total struct {
 }
 
 // newChart takes events in the chartStates, newest first, and zooms in as far as the oldest allows.
-func newChart(events []ops.Event, now time.Time) chart {
+// If the events were cut short, the chart begins at the oldest, since empty bars before it would be untrue.
+func newChart(events []ops.Event, cut bool, now time.Time) chart {
 	var step time.Duration
 	for _, step = range chartSteps {
 		if len(events) == 0 || now.Sub(events[len(events)-1].Claimed) < (chartBars-1)*step {
 			break
 		}
 	}
-	c := chart{Step: ops.Span(step), Reach: ops.Span(chartBars * step)}
+	c := chart{Step: ops.Span(step)}
 	start := now.Truncate(step).Add(-(chartBars - 1) * step)
 
 	var heights [chartBars]int
@@ -63,8 +66,14 @@ func newChart(events []ops.Event, now time.Time) chart {
 		bar := min(max(e.Claimed.Sub(start)/step, 0), chartBars-1) // a worker's clock may be ahead
 		counts[e.State][bar]++
 		heights[bar]++
+		if cut {
+			c.First = int(bar)
+		}
 		c.Peak = max(c.Peak, heights[bar])
 	}
+
+	c.Bars = chartBars - c.First
+	c.Reach = ops.Span(time.Duration(c.Bars) * step)
 
 	var stacked [chartBars]float64
 	for _, state := range chartStates {

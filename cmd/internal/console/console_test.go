@@ -234,14 +234,14 @@ func TestTheChartStacksEachEventOnce(t *testing.T) {
 		{State: table.Applied, Claimed: now.Add(time.Hour)},
 		{State: table.Failed, Claimed: now},
 		{State: table.Applied, Claimed: now.Add(-30 * time.Minute)},
-	}, now)
+	}, true, now)
 	minute := now.Truncate(time.Minute)
 	want := []block{
 		{17, 50, 50, table.Applied, 1, minute.Add(-30 * time.Minute)},
 		{47, 50, 50, table.Applied, 1, minute},
 		{47, 0, 50, table.Failed, 1, minute},
 	}
-	if !slices.Equal(c.Blocks, want) || c.Peak != 2 || c.Step != "1 min" {
+	if !slices.Equal(c.Blocks, want) || c.Peak != 2 || c.Step != "1 min" || c.First != 17 || c.Reach != "31 min" {
 		t.Errorf("chart is %+v", c)
 	}
 }

@@ -62,6 +62,6 @@ func (c *Console) overview(r *http.Request) (reply, error) {
 	if err := reads.Wait(); err != nil {
 		return nil, err
 	}
-	p.Chart = newChart(p.Charted.Items, now)
+	p.Chart = newChart(p.Charted.Items, p.Charted.Next != nil, now)
 	return page{"overview", "overview", "Overview", p}, nil
 }
