@@ -127,7 +127,7 @@ func (c *devCommand) environment(g *playground, consoleURL string) map[string]st
 		"AWS_ENDPOINT_URL": *g.aws.BaseEndpoint, "AWS_REGION": g.aws.Region, "AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test",
 		"HOOKONCE_NAME": g.name, "HOOKONCE_LISTEN": door.Host, "HOOKONCE_STRIPE_MODE": c.StripeMode,
 		"HOOKONCE_SIGNING_SECRET": c.SigningSecret, "STRIPE_WEBHOOK_SECRET": c.StripeWebhookSecret,
-		"DEV_ENDPOINT_URL": g.url, "DEV_CONSOLE_URL": consoleURL,
+		"DEV_ENDPOINT_URL": g.url, "DEV_CONSOLE_URL": consoleURL, "DEV_RECEIVER_URL": g.receiver.URL + "/orders",
 	}
 }
 

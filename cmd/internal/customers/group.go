@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -131,7 +132,7 @@ func (h *holdings) activity(g *group) Activity {
 	}
 	for _, c := range g.claims {
 		for _, id := range c.Effects {
-			if e, kept := h.effects[id]; kept {
+			if e, kept := h.effects[id]; kept && !isRoutine(e) {
 				a.Effects = append(a.Effects, ops.ViewEffect(e))
 			}
 		}
@@ -145,6 +146,12 @@ func (h *holdings) activity(g *group) Activity {
 	}
 	slices.SortFunc(a.Effects, func(a, b ops.Effect) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID)) })
 	return a
+}
+
+// isRoutine is true of billing's own tasks and timers while nothing is wrong with them. They are not owed to anyone.
+func isRoutine(e table.Effect) bool {
+	_, name, _ := strings.Cut(e.Address, ":")
+	return e.OutcomeKey() != "" && strings.HasPrefix(name, "billing_") && e.Error == ""
 }
 
 func (a Activity) firstTime() time.Time {

@@ -47,7 +47,8 @@ func TestASessionAnInvoiceAndASubscriptionLeadToOnePurchase(t *testing.T) {
 		}
 		s.deliver(events...)
 		p := s.show("buyer@example.com")
-		if len(p.Purchases) != 1 || len(p.Purchases[0].Records) != records || p.Purchases[0].Email != "sent" || p.Purchases[0].Credits == 0 {
+		if len(p.Purchases) != 1 || len(p.Purchases[0].Records) != records || p.Purchases[0].Email != "sent" || p.Purchases[0].Credits == 0 ||
+			len(p.Purchases[0].Effects) != 2 {
 			t.Fatalf("%s gives %+v", story, p)
 		}
 		named := p.Purchases[0].Records
