@@ -7,12 +7,13 @@ import (
 	"os/exec"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
 
 // The tutorial's pauses are for a reader's machine. Here each waits until the pipeline has caught up.
-const tutorialShell = `set -e
+const tutorialShell = `set -eu
 trap 'kill $! 2>/dev/null || true' EXIT
 sleep() {
 	case $1 in
@@ -51,7 +52,8 @@ func TestTheTutorialsLocalCommandsPrintWhatItSays(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "bash", "-c", tutorialShell+script)
-	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.Dir, cmd.WaitDelay = t.TempDir(), time.Minute
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOOKONCE_LISTEN=" + address, "AWS_EC2_METADATA_DISABLED=true", "GORACE=atexit_sleep_ms=0"}
 	out, err := cmd.CombinedOutput()
