@@ -34,7 +34,7 @@ type commands struct {
 	Worker  workerCommand  `cmd:"" group:"Run" help:"Run the worker alone."`
 	Setup   setupCommand   `cmd:"" group:"Run" help:"Create the table and the queues, where Terraform is not used. Safe to repeat."`
 	Connect connectCommand `cmd:"" group:"Run" help:"Create or update Stripe's webhook endpoint, and store its secret. Safe to repeat."`
-	Send    sendCommand    `cmd:"" group:"Try" help:"Sign and post Stripe events from files, or built-in samples."`
+	Send    sendCommand    `cmd:"" group:"Try" help:"Sign and post events from files, or built-in samples."`
 
 	Status  statusCommand  `cmd:"" group:"Operate" help:"Count what is under way and what waits for an operator."`
 	Doctor  doctorCommand  `cmd:"" group:"Operate" help:"Check settings, permissions and resources, and say how to mend each."`

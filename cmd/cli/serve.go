@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net"
 	"net/http"
 	"os"
 	"runtime/debug"
@@ -35,8 +34,7 @@ func (c *serveCommand) Run(ctx context.Context, a *app) error {
 		if c.queueSettings.given() && !c.doorSettings.given() && len(a.doors) == 0 {
 			return nil // every event comes through a queue
 		}
-		_, err := p.addDoors(ctx, c.doorSettings, c.Listen)
-		return err
+		return p.addDoors(ctx, c.doorSettings, c.Listen)
 	})
 }
 
@@ -49,8 +47,7 @@ type ingestCommand struct {
 
 func (c *ingestCommand) Run(ctx context.Context, a *app) error {
 	return a.serve(ctx, c.stackSettings, c.metricsSettings, func(p *process) error {
-		_, err := p.addDoors(ctx, c.doorSettings, c.Listen)
-		return err
+		return p.addDoors(ctx, c.doorSettings, c.Listen)
 	})
 }
 
@@ -126,6 +123,11 @@ func (p *process) newWorker(ctx context.Context, s workerSettings, shared shared
 	if err := checkSecretsDiffer(ctx, p.aws, shared.StripeWebhookSecret, s.SigningSecret); err != nil {
 		return nil, err
 	}
+	if emulated := p.aws.BaseEndpoint != nil; !emulated {
+		if err := s.refuseDevSecret(); err != nil {
+			return nil, err
+		}
+	}
 	cfg.Metrics, cfg.TracerProvider, cfg.Outbox.WrapTransport = p.metrics, p.traces.provider(), p.wrapTransport
 	return worker.New(ctx, cfg, register...)
 }
@@ -147,12 +149,12 @@ func (p *process) newDoors(ctx context.Context, s doorSettings) (http.Handler, e
 	return ingest.New(ctx, cfg)
 }
 
-func (p *process) addDoors(ctx context.Context, s doorSettings, address string) (net.Addr, error) {
+func (p *process) addDoors(ctx context.Context, s doorSettings, address string) error {
 	doors, err := p.newDoors(ctx, s)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		_, err = p.addServer(ctx, "HOOKONCE_LISTEN", cmp.Or(address, ":8080"), doors)
 	}
-	return p.addServer(ctx, "HOOKONCE_LISTEN", cmp.Or(address, ":8080"), doors)
+	return err
 }
 
 func (p *process) addMetrics(ctx context.Context, address string) error {

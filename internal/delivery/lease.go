@@ -92,7 +92,9 @@ func (a *attempt) renew(lost, release func()) *lease {
 		expiry := time.AfterFunc(time.Until(l.until), lost)
 		defer expiry.Stop()
 		for {
+			// The due time moves too, so that a long attempt does not count as overdue.
 			e.HeldUntil = time.Now().Add(a.cfg.Lease)
+			e.Due = e.HeldUntil
 			switch err := a.cfg.Table.Swap(ctx, e.Token, e); {
 			case err == nil:
 				l.until = e.HeldUntil
