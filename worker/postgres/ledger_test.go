@@ -164,7 +164,7 @@ func TestAGrantAndItsCustomersOwnerMayArriveAtOnce(t *testing.T) {
 	r.exec("BEGIN; SELECT hookonce.put_records('" + encoded + "', true)")
 	done := make(chan error)
 	go func() {
-		done <- patiently(func() error { return r.db.put(t.Context(), []Record{customer("cus_1", "ann")}, true) })
+		done <- patiently(func() error { return r.db.apply(t.Context(), []Record{customer("cus_1", "ann")}, nil) })
 	}()
 	awstest.Eventually(t, "the customer waits for the grant", func() bool {
 		return r.query("SELECT count(*) FROM pg_locks WHERE pg_backend_pid() = ANY (pg_blocking_pids(pid))") != "0"

@@ -106,19 +106,28 @@ func (db *DB) transact(ctx context.Context, f func(pgx.Tx) error) error {
 
 // writeLimits keeps one blocked write from holding a connection for long. The wait for a lock is below
 // PostgreSQL's default deadlock_timeout, so that in a deadlock hookonce gives way and the application does not.
-const writeLimits = `SELECT set_config('lock_timeout', '800ms', true), set_config('statement_timeout', '8s', true)`
+const writeLimits = `SELECT set_config('lock_timeout', '800ms', true), set_config('statement_timeout', '5s', true)`
 
 const maxLockAttempts = 3
 
-// write runs one statement as a transaction, in one round trip. It tries again if a lock was in the way.
-func (db *DB) write(ctx context.Context, statement string, args ...any) (err error) {
+// statement is SQL that is safe to repeat, with its arguments.
+type statement struct {
+	sql  string
+	args []any
+}
+
+// write runs each statement as a transaction of its own, all in one round trip, and stops at the first
+// that fails. It starts again if a lock was in the way.
+func (db *DB) write(ctx context.Context, statements ...statement) (err error) {
 	for attempt := 1; ; attempt++ {
 		err = db.withConn(ctx, func(conn *pgx.Conn) error {
 			var batch pgx.Batch
-			batch.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
-			batch.Queue(writeLimits)
-			batch.Queue(statement, args...)
-			batch.Queue("COMMIT")
+			for _, s := range statements {
+				batch.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
+				batch.Queue(writeLimits)
+				batch.Queue(s.sql, s.args...)
+				batch.Queue("COMMIT")
+			}
 			err := conn.SendBatch(ctx, &batch).Close()
 			if err != nil {
 				_, _ = conn.Exec(ctx, "ROLLBACK") // if this fails too, the pool drops the connection

@@ -68,13 +68,11 @@ func storable(document []byte) string {
 	return string(bytes.ToValidUTF8(document, []byte("\ufffd")))
 }
 
-// put writes records in one transaction. fromWorker tells the ledger that they come from an event, not from a sync.
-func (db *DB) put(ctx context.Context, records []Record, fromWorker bool) error {
+// putRecords returns the statement that writes records. fromWorker tells the ledger that they come from an
+// event, and not from a sync.
+func putRecords(records []Record, fromWorker bool) (statement, error) {
 	encoded, err := encodeRecords(records)
-	if err != nil {
-		return err
-	}
-	return db.write(ctx, `SELECT hookonce.put_records($1::jsonb, $2)`, encoded, fromWorker)
+	return statement{`SELECT hookonce.put_records($1::jsonb, $2)`, []any{encoded, fromWorker}}, err
 }
 
 // Erase removes a person's data from the schema in one transaction, and is safe to repeat. It takes

@@ -104,7 +104,7 @@ func (r *rig) wantError(err error, part string) {
 // put writes one event's records, as a worker does.
 func (r *rig) put(records ...Record) {
 	r.tb.Helper()
-	r.must(patiently(func() error { return r.db.put(r.tb.Context(), records, true) }))
+	r.must(patiently(func() error { return r.db.apply(r.tb.Context(), records, nil) }))
 }
 
 // patiently repeats a write that gave up on a lock, as the outbox would, so that a slow machine fails no test.

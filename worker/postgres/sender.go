@@ -89,22 +89,29 @@ func (s *sender) Close() error {
 	return nil
 }
 
-// apply writes one event's records in one transaction, and then each fact in its own, so that a
-// trigger which refuses one fact holds up no other.
+// apply writes one event's records in one transaction, and then each fact in its own.
 func (db *DB) apply(ctx context.Context, records []Record, facts []json.RawMessage) error {
-	if len(records) > 0 {
-		if err := db.put(ctx, records, true); err != nil {
-			return fmt.Errorf("write the records: %w", err)
-		}
+	rows, err := putRecords(records, true)
+	if err != nil {
+		return err
 	}
-	var refusals []error
+	statements := []statement{rows}
 	for _, fact := range facts {
-		if err := db.write(ctx, `SELECT hookonce.put_fact($1::jsonb)`, storable(fact)); err != nil {
-			if err = fmt.Errorf("insert the fact %s: %w", gjson.GetBytes(fact, "type").Str, err); !isRefusal(err) {
-				return err
-			}
-			refusals = append(refusals, err)
+		statements = append(statements, statement{`SELECT hookonce.put_fact($1::jsonb)`, []any{storable(fact)}})
+	}
+	if err := db.write(ctx, statements...); !isRefusal(err) {
+		return err
+	}
+
+	// One statement was refused. Going through them singly tells which, and lets the other facts in.
+	if err := db.write(ctx, rows); err != nil {
+		return fmt.Errorf("write the records: %w", err)
+	}
+	var failures []error
+	for i, fact := range facts {
+		if err := db.write(ctx, statements[1+i]); err != nil {
+			failures = append(failures, fmt.Errorf("insert the fact %s: %w", gjson.GetBytes(fact, "type").Str, err))
 		}
 	}
-	return errors.Join(refusals...)
+	return errors.Join(failures...)
 }

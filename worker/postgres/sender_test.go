@@ -62,8 +62,18 @@ func TestATriggerRunsOnceForEachSaleEvenUnderAnotherID(t *testing.T) {
 	r.want("SELECT type, count(*) FROM hookonce.facts GROUP BY type ORDER BY type", "billing:payment.paid 1, billing:payment.refunded 2")
 }
 
-func TestAFailingTriggerHoldsUpItsOwnFactAlone(t *testing.T) {
-	r := newRig(t)
+// eachWayIn runs a test on a direct connection, and on one through a pool in transaction mode.
+func eachWayIn(t *testing.T, test func(t *testing.T, url string)) {
+	t.Helper()
+	t.Run("directly", func(t *testing.T) { test(t, pgtest.New(t)) })
+	t.Run("through PgBouncer", func(t *testing.T) { test(t, pgtest.NewBehindPgBouncer(t)) })
+}
+
+func TestAFailingTriggerHoldsUpItsOwnFactAlone(t *testing.T) { eachWayIn(t, testFailingTrigger) }
+
+func testFailingTrigger(t *testing.T, url string) {
+	r := newStackRig(t, url)
+	r.must(r.sync())
 	r.exec(ordersByTrigger)
 	sale := record("payment", "pi_1", object{"amount": "ann@example.com"})
 	send := func() error {
@@ -151,22 +161,20 @@ func (r stackRig) awaitEffects() {
 }
 
 func TestBillingsBooksArrive(t *testing.T) {
-	for name, database := range map[string]func(testing.TB) string{"directly": pgtest.New, "through PgBouncer": pgtest.NewBehindPgBouncer} {
-		t.Run(name, func(t *testing.T) {
-			r := newStackRig(t, database(t))
-			r.exec("DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET default_transaction_isolation = serializable', current_database()); END $$")
-			r.must(r.sync())
-			r.exec(ordersByTrigger)
-			r.play(r.run(worker.Config{}, billing.Register), "checkout", "renewal", "refund", "dispute")
-			r.awaitEffects()
+	eachWayIn(t, func(t *testing.T, url string) {
+		r := newStackRig(t, url)
+		r.exec("DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET default_transaction_isolation = serializable', current_database()); END $$")
+		r.must(r.sync())
+		r.exec(ordersByTrigger)
+		r.play(r.run(worker.Config{}, billing.Register), "checkout", "renewal", "refund", "dispute")
+		r.awaitEffects()
 
-			r.want("SELECT balance FROM hookonce.balances ORDER BY balance", "0, 75, 100, 500")
-			r.want("SELECT count(*), sum(amount) FROM orders", "4 10500")
-			r.want("SELECT lookup_key, seats, until > now() FROM hookonce.access", "team_monthly 3 t")
-			r.want("SELECT s.* FROM hookonce.access, hookonce.spend(owner, 30, 'a') s", "t 470")
-			r.wantDifferences("")
-		})
-	}
+		r.want("SELECT balance FROM hookonce.balances ORDER BY balance", "0, 75, 100, 500")
+		r.want("SELECT count(*), sum(amount) FROM orders", "4 10500")
+		r.want("SELECT lookup_key, seats, until > now() FROM hookonce.access", "team_monthly 3 t")
+		r.want("SELECT s.* FROM hookonce.access, hookonce.spend(owner, 30, 'a') s", "t 470")
+		r.wantDifferences("")
+	})
 }
 
 func TestBackfillBringsRowsButNoFactsAndNoCreditsToSpend(t *testing.T) {

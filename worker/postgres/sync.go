@@ -71,22 +71,30 @@ func (db *DB) Sync(ctx context.Context, stack string, progress func(copied int))
 	if refused > 0 {
 		return fmt.Errorf("the database refused %d of %d records; mend the cause and sync again: %w", refused, read, errors.Join(refusals...))
 	}
-	return db.write(ctx, `UPDATE hookonce.ledger SET synced = true WHERE NOT synced`)
+	return db.write(ctx, statement{sql: `UPDATE hookonce.ledger SET synced = true WHERE NOT synced`})
 }
 
 // putPage falls back on one transaction for each record if the database refuses the page.
 func (db *DB) putPage(ctx context.Context, page []Record) (refusals []error, err error) {
-	if err := db.put(ctx, page, false); !isRefusal(err) {
+	if err := db.put(ctx, page...); !isRefusal(err) {
 		return nil, err
 	}
 	for _, r := range page {
-		if err := db.put(ctx, []Record{r}, false); isRefusal(err) {
+		if err := db.put(ctx, r); isRefusal(err) {
 			refusals = append(refusals, fmt.Errorf("%s %s: %w", r.Kind, r.ID, err))
 		} else if err != nil {
 			return nil, err
 		}
 	}
 	return refusals, nil
+}
+
+func (db *DB) put(ctx context.Context, records ...Record) error {
+	rows, err := putRecords(records, false)
+	if err != nil {
+		return err
+	}
+	return db.write(ctx, rows)
 }
 
 // isRefusal reports whether the server is working and refused this one write. The classes that it leaves
