@@ -99,7 +99,7 @@ func Register(m *worker.Mux) {
 		m.Fail(err)
 		return
 	}
-	m.Owns(Kinds()...)
+	m.Owns(append(Kinds(), kindPeriod)...)
 	m.Emits(factPaymentPaid, factPaymentRefunded, factPaymentDisputed, factInvoicePaid, factInvoicePaymentFailed,
 		factCheckoutPaid, factCreditsChanged, factSubscriptionChanged, factTrialEnding, factCustomerChanged)
 	registerTasks(m)

@@ -206,7 +206,7 @@ func customerFields(c, expected, stored *customerRecord) []shown {
 	if !stored.Erased {
 		fields = append(fields, shown{"email", c.Email})
 	}
-	if expected.Owner != "" {
+	if expected.Owner != "" && !stored.erased(expected.Owner, 0) {
 		fields = append(fields, shown{"owner", c.Owner})
 	}
 	return fields

@@ -22,6 +22,8 @@ type customerRecord struct {
 		Own   rankedText `json:"own,omitzero"`
 		Named namedOwner `json:"named,omitzero"`
 
+		ErasedAt int64 `json:"erased_at,omitempty"`
+
 		// Awaiting lists the latest payments announced without an address. One stays listed after it has been mailed,
 		// so that the list does not depend on which event came first.
 		Awaiting []awaiting `json:"awaiting,omitempty"`
@@ -83,7 +85,7 @@ func (c *customerRecord) mergeAddress(email string, stage int, at int64) {
 }
 
 func (b booking) saveCustomer(c *customerRecord, before Customer) {
-	c.Owner = cmp.Or(c.Merge.Own.Text, c.Merge.Named.Owner)
+	c.chooseOwner()
 	changed := c.Email != before.Email || c.Owner != before.Owner || c.Deleted != before.Deleted
 	b.emitIf(changed, factCustomerChanged, b.tx.Put(KindCustomer, c.ID, c), c.Customer)
 }

@@ -27,20 +27,17 @@ func (all disputes) with(id string, news dispute) disputes {
 	if seen && cmp.Or(compareBools(news.decided(), known.decided()), news.compare(known)) <= 0 {
 		return all
 	}
-	if all == nil {
-		all = disputes{}
-	}
-	all[id] = news
-	return all
+	return with(all, id, news)
 }
 
-// summary returns the status and the sum of the disputes that are open or lost, or else of all. There must be one.
+// summary returns the sum of the disputes that are open or lost, and the status of the newest of those, or else of all.
+// There must be one.
 func (all disputes) summary() (status string, amount int64) {
 	gravest := slices.MaxFunc(slices.Collect(maps.Values(all)), func(a, b dispute) int {
 		return cmp.Or(compareBools(withholds(a.Status), withholds(b.Status)), a.compare(b))
 	})
 	for _, d := range all {
-		if withholds(d.Status) == withholds(gravest.Status) {
+		if withholds(d.Status) {
 			amount += d.Amount
 		}
 	}

@@ -56,18 +56,17 @@ func (b booking) bookOnePurchase(o observation) (further []observation, err erro
 	}
 	b.ask(p, before)
 	b.startTimers(p, o.notes)
+	b.expectBackfill(p, o)
 	deltas := b.creditDeltas(p, o, before, after)
 	b.savePayments(p, o, before)
 	b.saveSale(p, o, before)
 	for _, id := range sortedKeys(before.alerts, after.alerts) {
 		b.updateAlert(id, before.alerts[id], after.alerts[id])
 	}
-	for _, id := range sortedKeys(after.cutShort) {
-		if id != "" && len(after.cutShort[id]) != len(before.cutShort[id]) {
-			further = append(further, observation{invoiceID: id, invoice: invoiceObservation{unused: after.cutShort[id]}, adjusts: true})
-		}
+	if err := b.moveCredits(p.parts()[0].ID, before, after, deltas); err != nil {
+		return nil, err
 	}
-	return further, b.moveCredits(p.parts()[0].id, before, after, deltas)
+	return b.passUnusedTime(&p.invoice, before.periods, after.periods)
 }
 
 // summary is as much of a purchase as it takes to tell what a fold changed.
@@ -78,13 +77,13 @@ type summary struct {
 	purchased, withdrawn        int64
 	credits                     map[string]int64 // by owner
 	alerts                      map[string]string
-	cutShort                    map[string]map[string]unusedTime
+	periods                     periods
 }
 
 func (p *purchase) summary(paymentID string) summary {
 	s := summary{
 		invoicePaid: p.invoice.Status == StatusPaid, sessionSettled: settled(p.session.Status),
-		attempts: len(p.invoice.Merge.Attempts), cutShort: p.cutShort(),
+		attempts: len(p.invoice.Merge.Attempts), periods: p.periods(),
 		credits: map[string]int64{}, alerts: map[string]string{},
 	}
 	if payment := p.payment(paymentID); payment != nil {
@@ -97,11 +96,11 @@ func (p *purchase) summary(paymentID string) summary {
 			s.credits[grant.Owner] += grant.Credits
 		}
 		if grant.Problem != "" && !grant.Backfill {
-			s.alerts["credits:"+record.id] = fmt.Sprintf("Check the credits of %s %s: %s.", record.kind, record.id, grant.Problem)
+			s.alerts["credits:"+record.ID] = fmt.Sprintf("Check the credits of %s %s: %s.", record.Kind, record.ID, grant.Problem)
 		}
 		if record.Waits[forLines] == waitOver {
-			s.alerts["lines:"+record.id] = fmt.Sprintf("Stripe has not given the lines of %s %s, so credits on its prices "+
-				"are not granted. hookonce doctor checks the API key.", record.kind, record.id)
+			s.alerts["lines:"+record.ID] = fmt.Sprintf("Stripe has not given the lines of %s %s, so credits on its prices "+
+				"are not granted. hookonce doctor checks the API key.", record.Kind, record.ID)
 		}
 	}
 	return s

@@ -1,14 +1,17 @@
 package billing
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
+	"time"
 )
 
 // Erase returns a stored record without its personal data: addresses, client_reference_id, and all metadata that does
-// not decide credits. IDs, owners and amounts stay. The record is marked, so that no later event brings the data back
-// or sets off its email, and the mark spreads to the other records of its purchase. Erasing twice changes nothing.
+// not decide credits. IDs, amounts and owners stay, except a customer's owner that is an email address. The record is
+// marked, so that no later event brings the data back or sets off its email, and the mark spreads to the other records
+// of its purchase. Erasing twice changes nothing.
 func Erase(kind string, stored []byte) ([]byte, error) {
 	r, err := decode(kind, stored)
 	if err != nil {
@@ -52,7 +55,10 @@ func (s *sessionRecord) erase() {
 	}
 }
 
-func (c *customerRecord) erase() { c.Erased, c.Email = true, "" }
+func (c *customerRecord) erase() {
+	c.Erased, c.Email, c.Merge.ErasedAt = true, "", cmp.Or(c.Merge.ErasedAt, time.Now().Unix())
+	c.chooseOwner()
+}
 
 func (r *subscriptionRecord) erase() {
 	r.Erased, r.Metadata = true, onlyCredits(r.Metadata)

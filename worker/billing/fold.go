@@ -106,7 +106,7 @@ func (p *purchase) updateWaits(o observation, s settings) {
 		slices.ContainsFunc(parts, func(r part) bool { return r.Paid.doubtful(s.cutover) && !r.Sent })
 	for i, record := range parts {
 		record.Waits.update(forDecision, doubtful && i == 0)
-		if record.id == cmp.Or(o.invoiceID, o.sessionID, o.paymentID) {
+		if record.ID == cmp.Or(o.invoiceID, o.sessionID, o.paymentID) {
 			record.Waits.end(o.ends)
 		}
 	}

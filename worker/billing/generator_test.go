@@ -36,7 +36,7 @@ type sale struct {
 
 	held, amount, refunded, released int64
 	dispute                          string
-	disputed, withheld               int64
+	withheld                         int64
 }
 
 type buyer struct {
@@ -322,9 +322,9 @@ func (w *world) disputes(s *sale) {
 		switch endedWell := last == "won" || last == "warning_closed"; {
 		case !endedWell:
 			s.withheld += amount
-			s.dispute, s.disputed = last, s.withheld
+			s.dispute = last
 		case s.withheld == 0:
-			s.dispute, s.disputed = last, s.disputed+amount
+			s.dispute = last
 		}
 	}
 }

@@ -3,7 +3,6 @@ package billing
 import (
 	"cmp"
 	"math/big"
-	"slices"
 	"strconv"
 )
 
@@ -11,11 +10,11 @@ import (
 // it. Bad metadata gives a grant that names the problem, since the money is real and its event must not fail.
 func (p *purchase) grant() Grant {
 	evidence, s := p.proof(), p.soldCredits()
-	if evidence.Rank == 0 || !s.offered {
+	if evidence.Rank == 0 || !s.offered && s.problem == "" {
 		return Grant{}
 	}
 	grant := Grant{Backfill: evidence.Backfill, Format1: p.beganInFormat1(), Problem: s.problem}
-	if s.invalid {
+	if s.invalid || !s.offered {
 		return grant
 	}
 	owner, problem := p.creditsOwner(s)
@@ -27,9 +26,9 @@ func (p *purchase) grant() Grant {
 		grant.GrantedAt = evidence.At
 	}
 	price := max(p.invoice.Total, p.invoice.AmountPaid, p.captured())
-	taken := share(s.credits, p.returned(), price) + p.unusedCredits(s, price)
+	taken := share(s.credits, p.returned(), price) + p.invoice.unusedCredits(s, price)
 	grant.Owner, grant.Purchased, grant.Credits, grant.ExpiresAt = owner, s.credits, max(s.credits-taken, 0), s.expiresAt
-	grant.Problem = cmp.Or(grant.Problem, p.doubt(price))
+	grant.Problem = cmp.Or(grant.Problem, p.warning(price))
 	return grant
 }
 
@@ -80,10 +79,7 @@ func (p *purchase) namedOwners() []string {
 func (p *purchase) returned() int64 {
 	var lost, refunded, refundedByNotes int64
 	for _, payment := range p.payments {
-		loss := payment.returned()
-		if withholds(payment.Dispute) {
-			loss += payment.AmountDisputed
-		}
+		loss := payment.returned() + payment.AmountDisputed
 		if payment.Amount > 0 {
 			loss = min(loss, payment.Amount)
 		}
@@ -102,33 +98,12 @@ func (p *purchase) returned() int64 {
 	return lost + p.invoice.AmountCredited - min(refunded, refundedByNotes)
 }
 
-// unusedCredits returns what plan changes take back: of the credits that each credited line sold, the share of the
-// line's price that Stripe paid back. Credits that no line sold are spread over all the lines of the period.
-func (p *purchase) unusedCredits(s soldCredits, price int64) (sum int64) {
-	for _, unused := range p.invoice.Merge.Unused {
-		counts := func(line Line) bool { return slices.Contains(unused.Lines, line.ID) }
-		byLine := s.byLine != nil && slices.ContainsFunc(p.invoice.Lines, counts)
-		credits, charged := int64(0), int64(0)
-		if !byLine {
-			credits, counts = s.credits, p.invoice.fullPeriod
+// warning says why credits may have been granted or taken back wrongly, if they may.
+func (p *purchase) warning(price int64) string {
+	for _, unused := range p.periods().unused {
+		if unused.Credited.Invoice == "" && unused.Period.End == 0 {
+			return "Stripe names neither the invoice nor the period that this plan change cuts short, so that one keeps its credits"
 		}
-		for _, line := range p.invoice.Lines {
-			if counts(line) {
-				charged += line.net()
-				if byLine {
-					credits += s.byLine[line.ID]
-				}
-			}
-		}
-		sum += share(credits, unused.Amount, cmp.Or(charged, price))
-	}
-	return sum
-}
-
-// doubt says why credits may have been taken back wrongly, if they may.
-func (p *purchase) doubt(price int64) string {
-	if cut := p.cutShort(); len(cut) == 1 && cut[""] != nil {
-		return "Stripe does not name the invoice whose period this plan change cuts short, so that one keeps its credits"
 	}
 	if p.invoice.Merge.Began == format1 && p.invoice.Total == 0 && p.invoice.AmountCredited > price {
 		return "the invoice's total is unknown, so its credit notes take all the credits; hookonce reconcile --repair finds it"

@@ -2,9 +2,7 @@ package billing
 
 import (
 	"cmp"
-	"maps"
 	"slices"
-	"strconv"
 )
 
 // maxAttempts is how many failed attempts of one invoice are told.
@@ -23,11 +21,11 @@ type invoiceRecord struct {
 	Merge struct {
 		progress
 		catalog
-		At       int64                 `json:"at"`                 // the time of the event that gave the details
-		Linked   bool                  `json:"linked,omitempty"`   // an event has named all its payments
-		Attempts []int64               `json:"attempts,omitempty"` // the attempt_count of each failed payment
-		Notes    map[string]creditNote `json:"notes,omitempty"`
-		Unused   map[string]unusedTime `json:"unused,omitempty"` // by the line of the later invoice that pays it back
+		At       int64                   `json:"at"`                 // the time of the event that gave the details
+		Linked   bool                    `json:"linked,omitempty"`   // an event has named all its payments
+		Attempts []int64                 `json:"attempts,omitempty"` // the attempt_count of each failed payment
+		Notes    map[string]creditNote   `json:"notes,omitempty"`
+		Unused   map[string][]unusedTime `json:"unused,omitempty"` // by the invoice or the periodRecord that passed it on
 	} `json:"merge"`
 }
 
@@ -37,12 +35,6 @@ type creditNote struct {
 	Refunded int64  `json:"refunded,omitempty"`
 	Refund   string `json:"refund,omitempty"` // before basil, the refund whose own amount is to be believed
 	Void     bool   `json:"void,omitempty"`
-}
-
-// unusedTime is money that a plan change paid back for the rest of an invoice's period.
-type unusedTime struct {
-	Amount int64    `json:"amount"`
-	Lines  []string `json:"lines,omitempty"`
 }
 
 func (i *invoiceRecord) listing() listing { return listing{i.Lines, i.MoreLines, i.Merge.catalog} }
@@ -69,10 +61,8 @@ func (i *invoiceRecord) merge(o observation) {
 	if seen.note != nil {
 		i.mergeNote(seen.noteID, *seen.note)
 	}
-	if len(seen.unused) > 0 {
-		unused := maps.Clone(seen.unused)
-		maps.Copy(unused, i.Merge.Unused)
-		i.Merge.Unused = unused
+	if delete(i.Merge.Unused, seen.unusedFrom); len(seen.unused) > 0 {
+		i.Merge.Unused = with(i.Merge.Unused, seen.unusedFrom, seen.unused)
 	}
 }
 
@@ -87,16 +77,13 @@ func (i *invoiceRecord) mergeDetails(details InvoiceDetails, paid bool, at int64
 }
 
 func (i *invoiceRecord) mergeNote(id string, news creditNote) {
-	if i.Merge.Notes == nil {
-		i.Merge.Notes = map[string]creditNote{}
-	}
 	known := i.Merge.Notes[id]
-	i.Merge.Notes[id] = creditNote{
+	i.Merge.Notes = with(i.Merge.Notes, id, creditNote{
 		Amount:   max(known.Amount, news.Amount),
 		Refunded: max(known.Refunded, news.Refunded),
 		Refund:   max(known.Refund, news.Refund),
 		Void:     known.Void || news.Void,
-	}
+	})
 	i.AmountCredited = 0
 	for _, note := range i.Merge.Notes {
 		if !note.Void {
@@ -109,10 +96,14 @@ func (i *invoiceRecord) mergeNote(id string, news creditNote) {
 // that lies ahead, or else switching between free plans or during a trial would earn credits each time.
 func (i *invoiceRecord) sells(line Line) bool {
 	if line.Recurring && i.BillingReason == reasonPlanChange {
-		inArrears := line.Period.End != 0 && line.Period.End <= i.FinalizedAt
-		return !line.Proration && line.Amount > 0 && line.net() > 0 && !inArrears
+		return !line.Proration && line.Amount > 0 && line.net() > 0 && !i.inArrears(line)
 	}
 	return !line.Proration && line.Amount >= 0
+}
+
+// inArrears reports whether a line bills time that is over, as for metered usage.
+func (i *invoiceRecord) inArrears(line Line) bool {
+	return line.Period.End != 0 && line.Period.End <= i.FinalizedAt
 }
 
 // fullPeriod reports whether a line bills a whole period of a subscription's item.
@@ -141,24 +132,4 @@ func (i *invoiceRecord) periodEnd() (end int64) {
 		}
 	}
 	return end
-}
-
-// cutShort returns the unused time that a plan change pays back, by the invoice that had charged for it. Time whose
-// invoice Stripe does not name is under "". A change that only prorates keeps the period going, so it gives nothing
-// back until a later change cuts that period short.
-func (p *purchase) cutShort() map[string]map[string]unusedTime {
-	i := &p.invoice
-	if i.BillingReason != reasonPlanChange || p.beganInFormat1() || !i.opensPeriod() && len(i.Merge.Unused) == 0 {
-		return nil
-	}
-	byInvoice := map[string]map[string]unusedTime{}
-	for n, line := range i.Lines {
-		if earlier := line.Credited.Invoice; line.Proration && line.Amount < 0 && earlier != i.ID {
-			if byInvoice[earlier] == nil {
-				byInvoice[earlier] = map[string]unusedTime{}
-			}
-			byInvoice[earlier][i.ID+"/"+cmp.Or(line.ID, strconv.Itoa(n))] = unusedTime{Amount: line.net(), Lines: line.Credited.Lines}
-		}
-	}
-	return byInvoice
 }

@@ -120,10 +120,7 @@ func (l *listing) addTerms(priceID string, terms priceTerms) {
 	if terms.Price.Credits != "" {
 		terms.Product = nil
 	}
-	if l.Prices == nil {
-		l.Prices = map[string]priceTerms{}
-	}
-	l.Prices[priceID] = terms
+	l.Prices = with(l.Prices, priceID, terms)
 }
 
 // merge keeps the fuller list of lines, and the terms of both.

@@ -13,6 +13,7 @@ import (
 type observation struct {
 	at       int64 // the Unix time of Stripe's event; zero for a timer or an answer
 	backfill bool
+	created  int64 // when the PaymentIntent was created, in its own event
 
 	// The objects that the event names belong to one purchase. An observation that names none books nothing.
 	paymentID, invoiceID, sessionID string
@@ -122,7 +123,7 @@ func (o observation) withoutLinks() observation {
 func readIntent(o *object, _ string, _ int64) observation {
 	seen := observation{paymentID: o.id("id"), invoiceID: o.link("invoice"), notes: emailNotes{Description: o.text("description")}}
 	seen.payment = readPayment(o, fromIntent, "amount_received")
-	seen.payment.paid = deciding
+	seen.payment.paid, seen.created = deciding, o.get("created").Int()
 	if !o.statusIs("succeeded") {
 		return observation{}
 	}

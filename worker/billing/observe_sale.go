@@ -23,7 +23,10 @@ type invoiceObservation struct {
 
 	noteID string
 	note   *creditNote
-	unused map[string]unusedTime
+
+	// unused replaces what the same invoice or period has passed on before.
+	unusedFrom string
+	unused     []unusedTime
 }
 
 // failedAttempt is what billing:invoice.payment_failed says beyond the invoice's record.

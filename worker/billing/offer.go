@@ -2,6 +2,7 @@ package billing
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -65,6 +66,8 @@ func (p *purchase) soldCredits() soldCredits {
 	regular := invoice.BillingReason == reasonCreate || invoice.BillingReason == reasonCycle
 	if invoice.Status == StatusPaid && (old && regular || !old && invoice.opensPeriod()) {
 		take(offerOf(invoice.SubscriptionMetadata))
+	} else if !s.offered && !old && invoice.MoreLines && invoice.BillingReason == reasonPlanChange && offersCredits(invoice.SubscriptionMetadata) {
+		s.problem = invoice.listing().cutProblem()
 	}
 	for _, payment := range p.payments {
 		take(offerOf(payment.ownMetadata()))
@@ -76,19 +79,21 @@ func (p *purchase) soldCredits() soldCredits {
 func (s *soldCredits) addLines(l listing, sells func(Line) bool, p *purchase) {
 	for _, line := range l.Lines {
 		if o := l.Prices[line.Price].offer(); o.Credits != "" && sells(line) {
-			if s.byLine == nil {
-				s.byLine = map[string]int64{}
-			}
 			periodEnd := line.Period.End
 			if periodEnd <= line.Period.Start {
 				periodEnd = p.invoice.periodEnd()
 			}
-			s.byLine[line.ID] += s.add(o, line.Quantity, periodEnd, p)
+			s.byLine = with(s.byLine, line.ID, s.byLine[line.ID]+s.add(o, line.Quantity, periodEnd, p))
 		}
 	}
-	if s.offered && l.More {
-		s.problem = cmp.Or(s.problem, "only its first "+strconv.Itoa(len(l.Lines))+" lines are known and counted")
+	// Prorations come first in a list, so the line that sells the period is the likeliest to be left out.
+	if l.More && slices.ContainsFunc(l.Lines, func(line Line) bool { return l.Prices[line.Price].offer().Credits != "" }) {
+		s.problem = cmp.Or(s.problem, l.cutProblem())
 	}
+}
+
+func (l listing) cutProblem() string {
+	return "only its first " + strconv.Itoa(len(l.Lines)) + " lines are known and counted"
 }
 
 // add counts one offer, and returns its credits. Where the offers of a sale expire at different times, the latest

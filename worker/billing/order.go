@@ -51,3 +51,12 @@ func (a rankedText) or(b rankedText) rankedText {
 	}
 	return a
 }
+
+// with sets a key of a map that may be nil.
+func with[K comparable, V any](m map[K]V, key K, value V) map[K]V {
+	if m == nil {
+		m = map[K]V{}
+	}
+	m[key] = value
+	return m
+}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"regexp"
 	"strings"
+
+	"github.com/hookonce/hookonce/worker"
 )
 
 // clientReference is the value of HOOKONCE_OWNER that takes the owner from a session's field of that name.
@@ -66,9 +68,26 @@ func (b booking) nameOwner(claim ownerClaim) error {
 	known := customer.Merge.Named
 	order := cmp.Or(cmp.Compare(news.Created, known.Created), cmp.Compare(news.By, known.By),
 		cmp.Compare(known.At, news.At), cmp.Compare(news.Owner, known.Owner))
-	if known.Owner == "" || order < 0 {
+	if (known.Owner == "" || order < 0) && !customer.erased(news.Owner, news.Created) {
 		customer.Merge.Named = news
 	}
 	b.saveCustomer(&customer, customer.Customer)
 	return nil
+}
+
+// chooseOwner prefers the customer's own metadata to what its sales name.
+func (c *customerRecord) chooseOwner() {
+	if c.erased(c.Merge.Own.Text, 0) {
+		c.Merge.Own.Text = ""
+	}
+	if c.erased(c.Merge.Named.Owner, c.Merge.Named.Created) {
+		c.Merge.Named = namedOwner{}
+	}
+	c.Owner = cmp.Or(c.Merge.Own.Text, c.Merge.Named.Owner)
+}
+
+// erased reports whether an owner is an email address on an object from before the customer's erasure. A buyer who
+// returns names their owner anew.
+func (c *customerRecord) erased(owner string, created int64) bool {
+	return c.Erased && created <= c.Merge.ErasedAt && worker.UsableAddress(owner)
 }

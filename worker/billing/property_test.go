@@ -51,7 +51,7 @@ func (w *world) check(t *testing.T, b *books) {
 		equal(t, s.id+" amount_refunded", p.AmountRefunded, s.refunded+s.released)
 		equal(t, s.id+" amount_released", p.AmountReleased, s.released)
 		equal(t, s.id+" dispute", p.Dispute, s.dispute)
-		equal(t, s.id+" amount_disputed", p.AmountDisputed, s.disputed)
+		equal(t, s.id+" amount_disputed", p.AmountDisputed, s.withheld)
 		equal(t, s.id+" invoice", p.Invoice, s.invoice)
 	}
 	for id, want := range w.subscriptions {

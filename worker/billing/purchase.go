@@ -39,8 +39,8 @@ type progress struct {
 
 // part is any one record of a purchase.
 type part struct {
-	kind, id string
-	grant    *Grant
+	recordRef
+	grant *Grant
 	*progress
 }
 
@@ -48,13 +48,13 @@ type part struct {
 func (p *purchase) parts() []part {
 	all := make([]part, 0, len(p.payments)+2)
 	if i := &p.invoice; i.ID != "" {
-		all = append(all, part{KindInvoice, i.ID, &i.Grant, &i.Merge.progress})
+		all = append(all, part{recordRef{KindInvoice, i.ID}, &i.Grant, &i.Merge.progress})
 	}
 	for _, payment := range p.payments {
-		all = append(all, part{KindPayment, payment.ID, &payment.Grant, &payment.Merge.progress})
+		all = append(all, part{recordRef{KindPayment, payment.ID}, &payment.Grant, &payment.Merge.progress})
 	}
 	if s := &p.session; s.ID != "" {
-		all = append(all, part{KindCheckout, s.ID, &s.Grant, &s.Merge.progress})
+		all = append(all, part{recordRef{KindCheckout, s.ID}, &s.Grant, &s.Merge.progress})
 	}
 	return all
 }

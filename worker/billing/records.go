@@ -41,7 +41,7 @@ type Payment struct {
 	AmountReleased int64 `json:"amount_released,omitempty"`
 
 	// Dispute is the status of a dispute that is open or lost, and AmountDisputed is the sum of all such disputes.
-	// If there is none, they describe the disputes that ended well.
+	// If there is none, Dispute is the status of the last that ended well, and AmountDisputed is zero.
 	Dispute        string `json:"dispute"`
 	AmountDisputed int64  `json:"amount_disputed,omitempty"`
 

@@ -39,10 +39,7 @@ func (r *refunds) add(id string, news refund) {
 		known.FailedAt = news.FailedAt
 	}
 	known.Amount, known.Created = max(known.Amount, news.Amount), max(known.Created, news.Created)
-	if r.Each == nil {
-		r.Each = map[string]refund{}
-	}
-	r.Each[id] = known
+	r.Each = with(r.Each, id, known)
 }
 
 func (r *refunds) noteFirst(news total) {

@@ -18,7 +18,7 @@ func (s *scratch) data(kind, id string) (data []byte, err error) {
 	data, known := s.records[recordRef{kind, id}]
 	if !known && s.read != nil {
 		if data, err = s.read(kind, id); err == nil {
-			s.keep(kind, id, data)
+			s.records = with(s.records, recordRef{kind, id}, data)
 		}
 	}
 	return data, err
@@ -33,15 +33,8 @@ func (s *scratch) Get(kind, id string, into any) (found bool, err error) {
 }
 
 func (s *scratch) Put(kind, id string, record any) (version int64) {
-	s.keep(kind, id, canonical(record))
+	s.records = with(s.records, recordRef{kind, id}, canonical(record))
 	return 0
-}
-
-func (s *scratch) keep(kind, id string, data []byte) {
-	if s.records == nil {
-		s.records = map[recordRef][]byte{}
-	}
-	s.records[recordRef{kind, id}] = data
 }
 
 func (*scratch) Emit(worker.Fact)                 {}

@@ -290,3 +290,45 @@ func TestCreditsOnAPriceRaiseAnAlertUnlessStripeIsAsked(t *testing.T) {
 	b.ask(stripetest.New(t)).apply(subscriptionEvent("updated", 1, fields{"items": fields{"data": []fields{item}}}))
 	equal(t, "the alerts with asking on", len(b.alerts), 0)
 }
+
+func TestALiveSaleIsSentWhenItsLastPieceIsBackfill(t *testing.T) {
+	t.Parallel()
+	session := aSession.with(fields{"customer_email": buyerAddress})
+	for name, events := range map[string][]fields{
+		"a hold captured after the cutover": {
+			stripeEvent("checkout.session.completed", 0, session.with(hundredCredits).with(fields{"payment_status": "unpaid"})),
+			stripeEvent("payment_intent.succeeded", day, anIntent.with(fields{"created": noon})),
+		},
+		"credits on a PaymentIntent just before it": {
+			stripeEvent("payment_intent.succeeded", cutover-1, anIntent.with(hundredCredits)),
+			stripeEvent("checkout.session.completed", cutover, session),
+		},
+	} {
+		check := func(t *testing.T, b *books) {
+			t.Helper()
+			b.answer()
+			equal(t, name, fmt.Sprint(b.count(factCheckoutPaid), len(b.emails), b.told(factCreditsChanged, "delta")), "1 1[100]")
+		}
+		account := stripetest.New(t)
+		account.SetList("/v1/checkout/sessions/cs_1/line_items", fields{"id": "li_1"})
+		for _, asking := range []bool{false, true} {
+			setUp := func(b *books) {
+				if b.cutover = time.Unix(noon+cutover, 0); asking {
+					b.ask(account)
+				}
+			}
+			inEveryOrderWith(t, setUp, events, check)
+
+			late := newBooks(t)
+			setUp(late)
+			check(t, late.apply(events[1]).apply(events[0]).advance(4*24*time.Hour))
+		}
+	}
+}
+
+func TestADisputeThatEndedWellIsNoLongerInTheSum(t *testing.T) {
+	t.Parallel()
+	won := stripeEvent("charge.dispute.closed", 9, aDispute.with(fields{"status": "won"}))
+	p := newBooks(t).apply(aSale, stripeEvent("charge.dispute.created", 5, aDispute), won).payment("pi_1")
+	equal(t, "the dispute", fmt.Sprint(p.Dispute, p.AmountDisputed), "won0")
+}

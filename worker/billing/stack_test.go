@@ -47,7 +47,7 @@ func parsedBody(t testing.TB, body []byte) event.Event {
 // booksOf copies out what a stack has committed.
 func booksOf(t *testing.T, stack *workertest.Stack) *books {
 	b := newBooks(t)
-	for _, kind := range Kinds() {
+	for _, kind := range append(Kinds(), kindPeriod) {
 		for id, text := range stack.Records(kind) {
 			b.records[kind+"/"+id] = string(text)
 		}

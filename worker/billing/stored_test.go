@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 )
 
 // These records are as hookonce 0.1 stored them.
@@ -190,4 +191,22 @@ func TestEventsThatBookNothingShowNoDifference(t *testing.T) {
 		stripeEvent("charge.succeeded", 0, aCharge.with(fields{"captured": false})),
 		stripeEvent("checkout.session.completed", 0, aSession.with(fields{"mode": "setup"})),
 		stripeEvent("balance.available", 0, fields{})), "")
+}
+
+func TestErasureTakesAnOwnerThatIsAnAddress(t *testing.T) {
+	t.Parallel()
+	named := metadata("user", "private@example.com")
+	events := []fields{stripeEvent("customer.created", 0, named.with(fields{"id": "cus_1"})), subscriptionEvent("created", 0, named)}
+	b := newBooks(t)
+	b.owner = "user"
+	erased, err := Erase(KindCustomer, []byte(b.apply(events...).records["customer/cus_1"]))
+	if err != nil {
+		t.Fatal(err)
+	}
+	b.records["customer/cus_1"] = string(erased)
+	equal(t, "the address after late events", strings.Contains(string(erased)+b.apply(events...).records["customer/cus_1"], "private"), false)
+	equal(t, "the differences", differences(t, b, events[0]), "")
+
+	b.apply(stripeEvent("checkout.session.completed", 0, aSession.with(named).with(fields{"created": time.Now().Unix() + day})))
+	equal(t, "the owner of a buyer who returns", recordOf[Customer](b, KindCustomer, "cus_1").Owner, "private@example.com")
 }

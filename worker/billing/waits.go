@@ -1,6 +1,7 @@
 package billing
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -39,13 +40,10 @@ type waits map[waitName]waitState
 
 // update begins a wait if something is missing, and forgets it once nothing is.
 func (w *waits) update(name waitName, missing bool) {
-	switch {
-	case !missing:
+	if missing {
+		*w = with(*w, name, max((*w)[name], waitBegun))
+	} else {
 		delete(*w, name)
-	case *w == nil:
-		*w = waits{name: waitBegun}
-	case (*w)[name] == 0:
-		(*w)[name] = waitBegun
 	}
 }
 
@@ -91,12 +89,27 @@ func (b booking) startTimers(p *purchase, notes emailNotes) {
 			if record.Waits[name] != waitBegun || b.event.Backfill {
 				continue
 			}
-			data := timerData{recordRef: recordRef{record.kind, record.id}, Wait: name}
+			data := timerData{recordRef: record.recordRef, Wait: name}
 			if name == forAddress {
 				data.Notes = notes
 			}
 			b.tx.After(waitLimits[name], timerWait, data)
 			record.Waits[name] = waitTimed
+		}
+	}
+}
+
+// lateBackfill is when a sale across the cutover is looked at again: soon, and once Stripe has stopped retrying.
+var lateBackfill = []time.Duration{10 * time.Minute, 73 * time.Hour}
+
+// expectBackfill sets timers for a live sale of which an event from before the cutover may still arrive. That event can
+// complete an order, a grant or an email, but can neither send them nor set a timer, so these timers do.
+func (b booking) expectBackfill(p *purchase, o observation) {
+	paid := o.payment.paid == deciding || o.invoice.paid == deciding || settled(o.session.status)
+	begun := cmp.Or(o.created, o.at) - cutoverMargin
+	if paid && !o.backfill && begun < b.cutover.Unix() {
+		for _, delay := range lateBackfill {
+			b.tx.After(delay, timerWait, timerData{recordRef: p.parts()[0].recordRef})
 		}
 	}
 }

@@ -1,0 +1,186 @@
+package billing
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+)
+
+// A plan change that opens a period cuts the running one short, and Stripe credits the unused time on the change's
+// invoice. This file carries that credit to the invoice that had charged for the time, whose grant then shrinks.
+
+// kindPeriod is the kind of periodRecord. It is bookkeeping alone, so Kinds leaves it out.
+const kindPeriod = "billing_period"
+
+// maxPerPeriod bounds the invoices in a periodRecord, and the periods of one invoice.
+const maxPerPeriod = 5
+
+// unusedTime is a line that credits the rest of a period. CutAt is when that period was cut short.
+type unusedTime struct {
+	Line
+	CutAt int64 `json:"cut_at,omitempty"`
+}
+
+// periodRecord lets a credit that names no invoice find it by the subscription and the end of the period, whichever
+// of the two is booked first. It lists several only if a plan changed to and fro in one second, as on a test clock.
+type periodRecord struct {
+	ID       string                  `json:"id"`
+	Invoices []string                `json:"invoices,omitempty"` // those that granted credits for the period, sorted
+	Unused   map[string][]unusedTime `json:"unused,omitempty"`   // by the invoice of the plan change
+}
+
+// periods is what an invoice does to its subscription's periods.
+type periods struct {
+	granted []int64 // the ends of those for which it granted credits
+	unused  []unusedTime
+}
+
+func (p *purchase) periods() (all periods) {
+	i := &p.invoice
+	for _, line := range i.Lines {
+		if i.Grant.Purchased > 0 && i.fullPeriod(line) && line.Period.End != 0 && len(all.granted) < maxPerPeriod {
+			all.granted = slices.Compact(append(all.granted, line.Period.End))
+		}
+	}
+	if cutAt, cuts := i.cutAt(); cuts && !p.beganInFormat1() {
+		all.unused = i.unusedTime(cutAt)
+	}
+	return all
+}
+
+// cutAt returns when a plan change's period was cut short. The change does that itself if it opens another, even a free
+// one, or moves to a free plan, since leaving that opens one. Other prorations wait for a later change to do it.
+func (i *invoiceRecord) cutAt() (at int64, cuts bool) {
+	if i.BillingReason != reasonPlanChange {
+		return 0, false
+	}
+	free := !i.MoreLines && !slices.ContainsFunc(i.Lines, func(line Line) bool { return line.Amount > 0 })
+	for _, line := range i.Lines {
+		if line.Recurring && !line.Proration && !i.inArrears(line) || free && line.Proration && line.Amount == 0 {
+			at, cuts = max(at, line.Period.Start), true
+		}
+	}
+	if cuts {
+		return at, true
+	}
+	for _, credits := range i.Merge.Unused {
+		at = max(at, credits[0].CutAt)
+	}
+	return at, len(i.Merge.Unused) > 0
+}
+
+// unusedTime returns the invoice's credits for time that earlier invoices had charged for.
+func (i *invoiceRecord) unusedTime(cutAt int64) (all []unusedTime) {
+	charges := slices.DeleteFunc(slices.Clone(i.Lines), func(line Line) bool { return !line.Proration || line.Amount <= 0 })
+	unmatched := slices.Clone(charges)
+	for _, line := range i.Lines {
+		if !line.Proration || line.Amount >= 0 || line.Credited.Invoice == i.ID {
+			continue
+		}
+		if own := slices.IndexFunc(unmatched, line.sameItem); own >= 0 && line.Credited.Invoice == "" {
+			unmatched = slices.Delete(unmatched, own, own+1) // It credits a proration of this same invoice.
+			continue
+		}
+		line.Amount, line.Discount = line.net(), 0
+		// After a prorated change the customer went on paying, so the time up to the cut was not unused.
+		start, end := line.Period.Start, line.Period.End
+		if start < cutAt && start < end && slices.ContainsFunc(charges, func(charge Line) bool { return charge.Period == line.Period }) {
+			line.Amount = share(line.Amount, max(end-cutAt, 0), end-start)
+		}
+		all = append(all, unusedTime{line, cutAt})
+	}
+	return all
+}
+
+// sameItem reports whether two lines are for the same price and quantity, up to the same time.
+func (l Line) sameItem(other Line) bool {
+	return l.Price != "" && l.Price == other.Price && l.Quantity == other.Quantity && l.Period.End == other.Period.End
+}
+
+// passUnusedTime returns the observations that bring an invoice's news to the invoices of the same periods.
+func (b booking) passUnusedTime(i *invoiceRecord, before, after periods) (further []observation, err error) {
+	if reflect.DeepEqual(before, after) {
+		return nil, nil
+	}
+	named, unnamed, ends := map[string][]unusedTime{}, map[int64][]unusedTime{}, slices.Clone(after.granted)
+	for _, unused := range after.unused {
+		if id, end := unused.Credited.Invoice, unused.Period.End; id != "" {
+			named[id] = append(named[id], unused)
+		} else if end != 0 {
+			unnamed[end], ends = append(unnamed[end], unused), append(ends, end)
+		}
+	}
+	for _, id := range sortedKeys(named) {
+		further = append(further, creditedTo(id, i.ID, named[id]))
+	}
+	if i.Subscription == "" {
+		return further, nil
+	}
+	slices.Sort(ends)
+	for _, end := range slices.Compact(ends) {
+		period := periodRecord{ID: fmt.Sprint(i.Subscription, "@", end), Unused: map[string][]unusedTime{}}
+		if _, err := b.tx.Get(kindPeriod, period.ID, &period); err != nil {
+			return nil, err
+		}
+		further = append(further, period.merge(i.ID, slices.Contains(after.granted, end), unnamed[end])...)
+		b.tx.Put(kindPeriod, period.ID, period)
+	}
+	return further, nil
+}
+
+// merge takes in an invoice, and pairs each one that granted with one plan change.
+func (r *periodRecord) merge(invoiceID string, granted bool, unused []unusedTime) (further []observation) {
+	if n, known := slices.BinarySearch(r.Invoices, invoiceID); granted && !known && len(r.Invoices) < maxPerPeriod {
+		r.Invoices = slices.Insert(r.Invoices, n, invoiceID)
+	}
+	if unused != nil && len(r.Unused) < maxPerPeriod {
+		r.Unused[invoiceID] = unused
+	}
+	changes := sortedKeys(r.Unused)
+	for n, id := range r.Invoices {
+		if n < len(changes) {
+			further = append(further, creditedTo(id, r.ID, r.Unused[changes[n]]))
+		} else if len(changes) > 0 {
+			further = append(further, creditedTo(id, r.ID, nil))
+		}
+	}
+	return further
+}
+
+func creditedTo(invoiceID, from string, unused []unusedTime) observation {
+	return observation{invoiceID: invoiceID, invoice: invoiceObservation{unusedFrom: from, unused: unused}, adjusts: true}
+}
+
+// unusedCredits returns what plan changes take back: of the credits that each credited line sold, the share of its
+// price that Stripe paid back. Credits that no line sold are spread over all the lines of the period.
+func (i *invoiceRecord) unusedCredits(s soldCredits, price int64) int64 {
+	var byMoney, byTime int64
+	for _, all := range i.Merge.Unused {
+		for _, unused := range all {
+			counts := func(line Line) bool {
+				return slices.Contains(unused.Credited.Lines, line.ID) || unused.Credited.Invoice == "" && !line.Proration && unused.sameItem(line)
+			}
+			found := slices.ContainsFunc(i.Lines, counts)
+			if !found || s.byLine == nil {
+				counts = i.fullPeriod
+			}
+			var credits, charged, length int64
+			for _, line := range i.Lines {
+				if counts(line) {
+					credits, charged, length = credits+s.byLine[line.ID], charged+line.net(), max(length, line.Period.End-line.Period.Start)
+				}
+			}
+			if s.byLine == nil {
+				credits = s.credits
+			}
+			if !found && unused.Credited.Invoice == "" && unused.Price != "" {
+				// The plan has changed in between, so the money is of another price and only the time compares.
+				byTime = max(byTime, share(credits, max(unused.Period.End-unused.CutAt, 0), length))
+			} else {
+				byMoney += share(credits, unused.Amount, cmp.Or(charged, price))
+			}
+		}
+	}
+	return cmp.Or(byMoney, byTime)
+}

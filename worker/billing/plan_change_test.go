@@ -1,0 +1,83 @@
+package billing
+
+import (
+	"strings"
+	"testing"
+)
+
+// restOf makes a line a proration from a second to the end of the period that began at start.
+func restOf(line fields, start, from int64, amount int) fields {
+	return line.with(fields{"id": line["id"].(string) + "_rest", "amount": amount, "proration": true,
+		"period": fields{"start": noon + from, "end": noon + start + month}})
+}
+
+func crediting(invoice, line string) fields {
+	return fields{"proration_details": unusedOf(invoice, line, 0)["proration_details"]}
+}
+
+func TestAPlanChangeFindsThePeriodThatItCutsShort(t *testing.T) {
+	t.Parallel()
+	basic, pro, free := aLine("basic", 3000, 1, "credits", "300"), aLine("pro", 6000, 1, "credits", "9000"), aLine("free", 0, 1)
+	team, pack := aLine("team", 9000, 1, "credits", "50000"), aLine("pack", 700, 1, "credits", "7")
+	first := billed("in_1", "create", 0, basic.with(aPeriod(0)))
+	for name, c := range map[string]struct {
+		events  []fields
+		balance int64
+	}{
+		"Stripe names no invoice": {[]fields{
+			billed("in_0", "create", -month, basic.with(aPeriod(-month))),
+			billed("in_1", "cycle", 0, basic.with(aPeriod(0)), pack),
+			billed("in_2", "update", 10*day, restOf(basic, 0, 10*day, -2000), pro.with(aPeriod(10*day))),
+		}, 300 + 100 + 7 + 9000},
+		"to and fro in one second": {[]fields{
+			first,
+			billed("in_2", "update", 0, restOf(basic, 0, 0, -3000), basic.with(aPeriod(0))),
+			billed("in_3", "update", 0, restOf(basic, 0, 0, -3000), basic.with(aPeriod(0))),
+		}, 300},
+		"by way of a free period": {[]fields{
+			first,
+			billed("in_2", "update", 0, unusedOf("in_1", "basic", 3000), free.with(aPeriod(0))),
+			billed("in_3", "update", 9, basic.with(aPeriod(9))),
+		}, 300},
+		"by way of a free plan": {[]fields{
+			first,
+			billed("in_2", "update", 0, unusedOf("in_1", "basic", 3000), restOf(free, 0, 0, 0)),
+			billed("in_3", "update", 9, basic.with(aPeriod(9))),
+		}, 300},
+		"time that was paid for after a proration stays": {[]fields{
+			first,
+			billed("in_2", "update", day, restOf(basic, 0, day, -2900).with(crediting("in_1", "basic")), restOf(pro, 0, day, 5800)),
+			billed("in_3", "update", 20*day, restOf(pro, 0, 20*day, -2000).with(crediting("in_2", "pro_rest")), team.with(aPeriod(20*day))),
+		}, 200 + 50000},
+		"also if no invoice is named": {[]fields{
+			first,
+			billed("in_2", "update", day, restOf(basic, 0, day, -2900), restOf(pro, 0, day, 5800)),
+			billed("in_3", "update", 20*day, restOf(pro, 0, 20*day, -2000), team.with(aPeriod(20*day))),
+		}, 200 + 50000},
+		"or the prorations were pending": {[]fields{
+			first,
+			billed("in_2", "update", 20*day, restOf(basic, 0, day, -2900), restOf(pro, 0, day, 5800), restOf(pro, 0, 20*day, -2000), team.with(aPeriod(20*day))),
+		}, 200 + 50000},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inEveryOrder(t, c.events, func(t *testing.T, b *books) {
+				balanceIs(c.balance)(t, b)
+				equal(t, "the alerts", len(b.alerts), 0)
+			})
+		})
+	}
+}
+
+func TestACutListThatMayHideThePeriodRaisesAnAlert(t *testing.T) {
+	t.Parallel()
+	cut := func(pairs ...string) fields {
+		return fields{"lines": fields{"has_more": true, "data": []fields{restOf(aLine("a", 0, 1, pairs...), 0, day, 9)}}}
+	}
+	for reason, changes := range map[string]fields{
+		reasonCycle:      cut("credits", "100"),
+		reasonPlanChange: cut().with(fields{"subscription_details": hundredCredits}),
+	} {
+		b := newBooks(t).apply(stripeEvent("invoice.paid", 0, anInvoice.with(changes).with(fields{"billing_reason": reason, "subscription": "sub_1"})))
+		equal(t, "an alert for "+reason, strings.Contains(b.alerts["credits:in_1"], "only its first 1 lines"), true)
+	}
+}
