@@ -34,13 +34,9 @@ func (w *Worker) apply(ctx context.Context, job queue.Job, start func([]table.Ef
 	span.Set("event.key", job.Event.Key())
 	span.Set("event.type", job.Event.Type)
 	handlers := w.mux.matching(job.Event.Name())
-	if state = table.Applied; len(handlers) == 0 {
-		state = table.Unhandled
-	}
 	err = w.guard.Apply(ctx, w.request(job), func(tx *commit.Tx) error {
-		tx.Claim.State = state
 		effects, err := w.stage(ctx, &Tx{tx: tx, worker: w, event: tx.Event(), handlers: handlers})
-		tx.AfterCommit(func() { start(effects) })
+		tx.AfterCommit(func() { state = tx.Claim.State; start(effects) })
 		return err
 	})
 	isDuplicate := errors.Is(err, commit.ErrDuplicate)
@@ -77,6 +73,10 @@ func (w *Worker) stage(ctx context.Context, t *Tx) (effects []table.Effect, err 
 		return nil, errors.New(err.Error()) // a handler cannot make its event count as a repeat
 	} else if err != nil {
 		return nil, err
+	}
+	// An unhandled event can be applied anew, so one for which middleware has done something is not.
+	if len(t.handlers)+len(t.effects)+len(t.facts) == 0 && !t.tx.HasWrites() {
+		t.tx.Claim.State = table.Unhandled
 	}
 	mirrored, err := t.mirrorEffects()
 	if err != nil {

@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -61,7 +62,7 @@ func (w *Worker) takes(name string) bool {
 // checkFlowKnown fails the event of a task or a timer that this build lacks, as in a rolling
 // deploy. The event is then retried, where to claim it as unhandled would end its flow unseen.
 func (w *Worker) checkFlowKnown(e event.Event) error {
-	_, isTask := w.mux.tasks[strings.TrimSuffix(strings.TrimSuffix(e.Type, ".done"), ".failed")]
+	_, isTask := w.mux.tasks[strings.TrimSuffix(e.Type, path.Ext(e.Type))]
 	if e.Source == event.Task && !isTask || e.Source == event.Timer && !w.takes(e.Name()) {
 		return fmt.Errorf("this worker's program does not know %s", e.Name())
 	}

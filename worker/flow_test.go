@@ -143,6 +143,9 @@ func TestATaskWaitsForABuildThatHasItAndFailsWhenDismissed(t *testing.T) {
 		t.Fatalf("the task is %+v", task)
 	}
 	must(0, r.Table.Swap(t.Context(), task.Token, must(delivery.Dismiss(task))))
+	stop = r.start(nil)
+	awstest.Eventually(t, "even the old build has announced the dismissal", func() bool { return r.effects(table.Dismissed) == 1 })
+	stop()
 	r.startWith(ship)
 	if r.wantOutcome(`dismissed the task","input":"evt_1","uncertain":false`); r.effects(table.Dismissed) != 1 {
 		t.Error("the task is not dismissed")
@@ -156,11 +159,11 @@ func TestASlowKindOfTaskHoldsUpNoOther(t *testing.T) {
 	defer close(release)
 	r.startWith(shipping(func(context.Context, worker.Task) (any, error) { <-release; return nil, nil }, "task:ship.*", worker.Timeout(time.Hour)),
 		func(m *worker.Mux) {
-			m.Task("count", func(context.Context, worker.Task) (any, error) { return quick.Add(1), nil })
-			m.Handle("stripe:*", func(_ context.Context, _ event.Event, tx *worker.Tx) error { tx.Start("count", nil); return nil })
+			m.Task("count.failed", func(context.Context, worker.Task) (any, error) { return quick.Add(1), nil })
+			m.Handle("stripe:*", func(_ context.Context, _ event.Event, tx *worker.Tx) error { tx.Start("count.failed", nil); return nil })
 		})
 	r.post(distinct(80)...)
-	awstest.Eventually(t, "the quick tasks have run", func() bool { return quick.Load() == 80 })
+	awstest.Eventually(t, "the quick tasks have run", func() bool { return quick.Load() == 80 && r.outcomes("unhandled") == 80 })
 }
 
 func TestBackfillRunsOnlyTasksThatRead(t *testing.T) {

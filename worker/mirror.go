@@ -26,17 +26,12 @@ func (t *Tx) mirrorEffects() (effects []table.Effect, err error) {
 		if err != nil || len(changes.Records)+len(changes.Facts) == 0 {
 			return nil, Permanent(err)
 		}
-		// An event that is applied anew changes other records, so its effect needs an ID of its own.
-		var earlier []table.Effect
-		for _, id := range t.tx.Prior.Effects {
-			earlier = append(earlier, table.Effect{ID: id})
-		}
-		effect, err := to.NewEffect(earlier, changes.Event, "changes", func(string) any { return changes })
+		effect, err := to.NewEffect(nil, changes.Event, "changes", func(string) any { return changes })
 		if errors.Is(err, delivery.ErrTooLarge) {
 			for i := range changes.Records {
 				changes.Records[i].Data = nil
 			}
-			effect, err = to.NewEffect(earlier, changes.Event, "changes", func(string) any { return changes })
+			effect, err = to.NewEffect(nil, changes.Event, "changes", func(string) any { return changes })
 		}
 		if err != nil {
 			return nil, Permanent(fmt.Errorf("mirror the event's facts: %w", err))

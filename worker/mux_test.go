@@ -183,3 +183,23 @@ func TestOneTraceRunsFromTheDoorToEachEffectAndNamesNobody(t *testing.T) {
 		t.Errorf("the call has the traceparent %q", parent)
 	}
 }
+
+func TestAnEventForWhichMiddlewareWroteCannotBeAppliedAgain(t *testing.T) {
+	r := newRig(t)
+	w := must(worker.New(t.Context(), r.cfg, handlingAll(nil), func(m *worker.Mux) {
+		m.Use(func(next worker.Handler) worker.Handler {
+			return func(ctx context.Context, e event.Event, tx *worker.Tx) error {
+				if e.ID == "evt_counted" {
+					tx.Put("counter", "events", counter{1})
+				}
+				return next(ctx, e, tx)
+			}
+		})
+	}))
+	for id, want := range map[string]string{"evt_counted": "applied", "evt_passed": "unhandled"} {
+		must(0, w.Apply(t.Context(), must(event.FromStripe(stripeEvent(id)))))
+		if got := r.claim("stripe:" + id).State; got != want {
+			t.Errorf("%s is %s", id, got)
+		}
+	}
+}

@@ -47,7 +47,7 @@ type task struct {
 type TaskOption func(*task)
 
 // Timeout bounds one run of the task. The default is 18 seconds. A run is also cut off 18 seconds
-// into a shutdown, and under Lambda before the function's own time-out.
+// into a shutdown. Under Lambda the first run gets about 20 seconds at most, and later ones what the function allows.
 func Timeout(d time.Duration) TaskOption { return func(t *task) { t.timeout = d } }
 
 // GiveUpAfter is how long after its first run the task fails. The default is 23 hours, since

@@ -116,5 +116,8 @@ func TestNoMoneyMovesWhileTheWarehousesAnswerIsUnknown(t *testing.T) {
 	s := newShop(t, map[string]string{"/shipments": "down"})
 	s.Deliver(paid())
 	s.Advance(72 * time.Hour)
+	if dead := s.DeadTasks(); len(dead) != 1 || dead[0] != "ship" {
+		t.Errorf("the dead tasks are %q, want ship", dead)
+	}
 	s.wantActs()
 }

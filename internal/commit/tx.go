@@ -149,6 +149,9 @@ func (tx *Tx) Changed() (changed []table.Record) {
 	return changed
 }
 
+// HasWrites reports whether the work has staged a record, a key or a write.
+func (tx *Tx) HasWrites() bool { return len(tx.writes)+len(tx.Changed()) > 0 }
+
 // Waited is how long the work has waited for the table and for other events' turns on a record.
 // It may be called from any goroutine.
 func (tx *Tx) Waited() time.Duration {

@@ -37,8 +37,8 @@ type attempt struct {
 	// effect is as it was last read or written.
 	effect table.Effect
 	target Target
-	// doubted says that an earlier attempt may have taken effect.
-	doubted bool
+	// earlierInDoubt says that an earlier attempt may have taken effect.
+	earlierInDoubt bool
 	// lease is nil until the attempt has taken the effect.
 	lease *lease
 	// repeatFor is what the sender gave to Lease.
@@ -61,7 +61,7 @@ func (o *Outbox) attempt(halted context.Context, j job, found func(Target)) heal
 		return unknown
 	}
 	e, _ := o.cfg.Routes.Scrub(*stored)
-	seen, next := (&attempt{Outbox: o, halted: halted, effect: e, doubted: e.InDoubt}).run(found)
+	seen, next := (&attempt{Outbox: o, halted: halted, effect: e, earlierInDoubt: e.InDoubt}).run(found)
 	if next != nil && halted.Err() == nil {
 		(&attempt{Outbox: o, halted: halted, effect: *next}).run(func(Target) {})
 	}
@@ -79,8 +79,12 @@ func (a *attempt) run(found func(Target)) (seen health, ended *table.Effect) {
 	if a.lease != nil {
 		a.effect.HeldUntil = a.lease.end()
 	}
-	interrupted := err != nil && a.lease == nil && a.halted.Err() != nil
-	if errors.Is(err, table.ErrChanged) || interrupted {
+	// A drain's interruption is no failure of the effect or its target.
+	switch interrupted := errors.Is(err, context.Canceled) && a.halted.Err() != nil; {
+	case errors.Is(err, table.ErrChanged), interrupted && a.lease == nil:
+		return unknown, nil
+	case interrupted && !a.effect.AtMostOnce:
+		a.release()
 		return unknown, nil
 	}
 
@@ -93,6 +97,13 @@ func (a *attempt) run(found func(Target)) (seen health, ended *table.Effect) {
 	}
 	a.report(next, a.target)
 	return healthOf(err), nil
+}
+
+// release gives the effect back to the sweep as it was.
+func (a *attempt) release() {
+	e := a.effect
+	e.Token, e.HeldUntil, e.Due = table.NewToken(), time.Time{}, time.Now()
+	_ = a.swap(e) // if this fails, the lease runs out
 }
 
 // errInDoubt stands in for an attempt that must not be made.
@@ -108,8 +119,12 @@ func (a *attempt) deliver(ctx context.Context, found func(Target)) (err error) {
 		return UnavailableError{err}
 	}
 	to, target, err := a.cfg.Routes.senders.find(address)
-	if a.target = target; cmp.Or(err, target.Unusable) != nil {
-		return UnavailableError{cmp.Or(err, target.Unusable)}
+	a.target = target
+	if err == nil && e.Outcome == "" { // any worker can announce a task's outcome
+		err = target.Unusable
+	}
+	if err != nil {
+		return UnavailableError{err}
 	}
 	found(target)
 
@@ -117,7 +132,7 @@ func (a *attempt) deliver(ctx context.Context, found func(Target)) (err error) {
 	defer cancel()
 	body, err := a.cfg.Table.Body(ctx, e)
 	if err == nil {
-		body, err = a.cfg.Routes.wrapIfShared(e, address, body)
+		body, err = a.cfg.Routes.wrapIfShared(e, body)
 	}
 	switch {
 	case err != nil:
@@ -173,14 +188,13 @@ func (a *attempt) outcome(err error) table.Effect {
 		return a.afterDoubt(e)
 	}
 	e.Attempts++
-	e.InDoubt = err != nil && e.AtMostOnce && (a.doubted || is[UncertainError](err))
-	over := is[PermanentError](err) || e.InDoubt && !now.Before(e.RepeatUntil) || !e.IsTask() && now.Sub(e.Opened) > giveUpAfter && !e.IsTimer()
+	e.InDoubt = err != nil && e.AtMostOnce && (a.earlierInDoubt || a.mayHaveTakenEffect(err))
 	switch {
 	case err == nil && e.IsTask():
 		return a.endTask(e, table.Sent, "")
 	case err == nil:
 		e.State, e.Error = table.Sent, ""
-	case !over:
+	case !is[PermanentError](err) && !outOfTime(e, now):
 		return a.retryLater(e, err)
 	case e.IsTask():
 		return a.endTask(e, table.Failed, err.Error())
@@ -190,6 +204,24 @@ func (a *attempt) outcome(err error) table.Effect {
 		e.State, e.Error = table.Dead, err.Error()
 	}
 	return e.Noted(table.Note{What: e.State, Detail: e.Error})
+}
+
+// mayHaveTakenEffect takes a failure after the lease for uncertain, unless the sender knows better.
+func (a *attempt) mayHaveTakenEffect(err error) bool {
+	definite := is[PermanentError](err) || is[RejectedError](err) || is[UnavailableError](err)
+	return is[UncertainError](err) || a.lease != nil && !definite
+}
+
+// outOfTime reports whether a failing effect is to be given up.
+func outOfTime(e table.Effect, now time.Time) bool {
+	switch {
+	case e.InDoubt:
+		return !now.Before(e.RepeatUntil)
+	case e.IsTimer():
+		return false // only the stack's own queue can make it fail
+	default:
+		return now.Sub(e.Opened) > giveUpAfter
+	}
 }
 
 func (a *attempt) retryLater(e table.Effect, err error) table.Effect {

@@ -10,7 +10,9 @@ import (
 const (
 	defaultWidth = 64
 	// After failingAfter failures in a row, a lane is paced until an attempt succeeds.
-	failingAfter = 16
+	failingAfter    = 16
+	untriedPerPause = 20
+	slowerEvery     = 256
 )
 
 // job is an effect to try.
@@ -74,10 +76,8 @@ func (l *lane) hasBacklog() bool { return l.hasUntried() || len(l.retries) > 0 }
 // Untried effects go before retries. While the lane is failing, the newest go first and at a pace,
 // so that a good effect does not wait behind any number of bad ones, and a target that is down is spared.
 func (l *lane) next(now time.Time) (j job, wait time.Duration) {
-	width, pace := max(l.width, 1), l.pause
-	if l.failing() && l.hasUntried() && l.lastFailure == faulty {
-		pace = min(l.pause*time.Duration(1+l.failures/256)/20, l.pause)
-	} else if l.failing() {
+	width := max(l.width, 1)
+	if l.failing() && l.lastFailure == unavailable {
 		width = 1
 	}
 	if l.running >= width || !l.hasBacklog() {
@@ -86,6 +86,7 @@ func (l *lane) next(now time.Time) (j job, wait time.Duration) {
 	if l.failing() && now.Before(l.notBefore) {
 		return job{}, l.notBefore.Sub(now)
 	}
+	pace := l.pace()
 	for l.hasBacklog() {
 		if j = l.pop(); j.token != "" || !l.taken[j.id] {
 			l.notBefore, l.taken[j.id] = now.Add(pace), true
@@ -93,6 +94,15 @@ func (l *lane) next(now time.Time) (j job, wait time.Duration) {
 		}
 	}
 	return job{}, 0
+}
+
+// pace is the time between the attempts of a failing lane. While the failures may be the messages'
+// own, untried effects go faster, though the less so the longer the lane has been failing.
+func (l *lane) pace() time.Duration {
+	if l.lastFailure == unavailable || !l.hasUntried() {
+		return l.pause
+	}
+	return min(l.pause, l.pause/untriedPerPause*time.Duration(1+l.failures/slowerEvery))
 }
 
 func (l *lane) pop() (j job) {

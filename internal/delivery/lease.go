@@ -11,7 +11,7 @@ import (
 
 type attemptKey struct{}
 
-var errLeaseOver = errors.New("the lease ran out before the attempt began")
+var errLeaseOver = UnavailableError{errors.New("the lease ran out before the attempt began")}
 
 // Lease is outbox.Lease. It stores that the effect may be about to take effect, so that nobody
 // repeats it after a crash unless repeatFor allows that.
@@ -20,17 +20,18 @@ func Lease(ctx context.Context, repeatFor time.Duration) (context.Context, error
 	if !ok {
 		return ctx, nil
 	}
-	if a.repeatFor = repeatFor; a.lease != nil {
-		return ctx, nil
+	a.repeatFor = repeatFor
+	if a.lease != nil {
+		return ctx, ctx.Err()
 	}
-	if a.doubted && repeatFor == 0 {
+	if a.earlierInDoubt && repeatFor == 0 {
 		return ctx, errInDoubt
 	}
 	if err := ctx.Err(); err != nil {
 		return ctx, err
 	}
 	e := a.effect
-	if e.InDoubt = true; !a.doubted {
+	if e.InDoubt = true; !a.earlierInDoubt {
 		e.RepeatUntil = time.Now().Add(repeatFor)
 	}
 	if err := a.take(e); err != nil {

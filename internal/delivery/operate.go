@@ -34,7 +34,7 @@ func (r Retry) Reopen(e table.Effect) (table.Effect, error) {
 		return e, errors.New("the timer has fired")
 	case r.To != nil && (e.AtMostOnce || e.IsTimer()):
 		return e, errors.New("only a routed call or message can be sent elsewhere")
-	case e.MayHaveArrived() && !e.IsTask() && !r.Again:
+	case e.MayHaveArrived() && (!e.IsTask() || !e.Waits()) && !r.Again:
 		return e, errors.New("it is " + e.State + " and may have arrived; to send it a second time, give its ID and --again")
 	}
 	note := table.Note{What: "retried", Operator: true}
@@ -44,7 +44,10 @@ func (r Retry) Reopen(e table.Effect) (table.Effect, error) {
 	}
 	if r.To != nil {
 		note.Detail = "moved from " + e.Target() + " to " + r.To.Address
-		e = r.To.Redirect(e)
+		sameTarget := r.To.Address == e.Target()
+		if e = r.To.Redirect(e); sameTarget && e.Route == "" {
+			e.Route = fingerprint(e.Address) // or the old route would supply the old query again
+		}
 	}
 	e.State, e.Token, e.HeldUntil, e.Failures = table.Pending, table.NewToken(), time.Time{}, 0
 	e.Opened, e.Due = time.Now(), r.Due

@@ -3,8 +3,6 @@ package delivery
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"regexp"
@@ -125,9 +123,6 @@ type Destination struct {
 // correct its books. No receiver gets them.
 const ownPrefix = "hookonce."
 
-// soleRoute stands for the one route to an address, whatever its credentials are by now.
-const soleRoute = "*"
-
 // Matching lists, once each, where an event or fact of that name goes.
 func (r Routes) Matching(name string) (destinations []Destination) {
 	if _, kind, _ := strings.Cut(name, ":"); strings.HasPrefix(kind, ownPrefix) {
@@ -143,70 +138,10 @@ func (r Routes) Matching(name string) (destinations []Destination) {
 	return destinations
 }
 
-func (r Routes) destination(rt route) Destination {
-	d := Destination{Address: rt.target.Address, Lane: rt.target.Lane, AtMostOnce: !rt.target.Idempotent}
-	switch {
-	case !hasCredentials(rt.address, rt.target):
-	case len(r.addresses(d.Address, "")) == 1:
-		d.Route = soleRoute
-	default:
-		d.Route = fingerprint(rt.address)
-	}
-	return d
-}
-
-func hasCredentials(address string, target Target) bool { return address != target.Address }
-
-// fingerprint tells apart routes that differ only in their credentials. It is too short to confirm a guess at them.
-func fingerprint(address string) string {
-	sum := sha256.Sum256([]byte(address))
-	return hex.EncodeToString(sum[:3])
-}
-
-// addresses lists, once each, the whole addresses of the routes to a target: all, or those that match a name.
-func (r Routes) addresses(target, name string) (whole []string) {
-	for _, rt := range r.routes {
-		if rt.target.Address == target && (name == "" || rt.pattern.Match(name)) && !slices.Contains(whole, rt.address) {
-			whole = append(whole, rt.address)
-		}
-	}
-	return whole
-}
-
-// Named returns the destination that an operator means by an address. It refuses credentials that
-// no route has, since no worker could look them up.
-func (r Routes) Named(address string) (Destination, error) {
-	target, err := r.routable(address)
-	if err != nil {
-		return Destination{}, err
-	}
-	if hasCredentials(address, target) && !slices.Contains(r.addresses(target.Address, ""), address) {
-		return Destination{}, errors.New("the table never holds a login or a query, and no route has these: add the address to the routes, here and for the workers")
-	}
-	return r.destination(route{address: address, target: target}), nil
-}
-
 // Direct returns the destination of an address that handlers name themselves, such as a recipient's.
 func (r Routes) Direct(address string) (Destination, error) {
 	_, target, err := r.senders.find(address)
 	return Destination{Address: address, Lane: target.Lane, AtMostOnce: !target.Idempotent}, err
-}
-
-// resolve returns the address, with its present credentials, that an effect goes to.
-func (r Routes) resolve(e table.Effect) (string, error) {
-	candidates := r.addresses(e.Address, "")
-	if e.Route == "" && (len(candidates) != 1 || slices.Contains(candidates, e.Address)) {
-		return e.Address, nil
-	}
-	if e.Route != "" && e.Route != soleRoute {
-		candidates = slices.DeleteFunc(candidates, func(address string) bool { return fingerprint(address) != e.Route })
-	} else if len(candidates) > 1 {
-		candidates = r.addresses(e.Address, e.Type)
-	}
-	if len(candidates) != 1 {
-		return "", errors.New("the route with this target's login and query is gone, or cannot be told from another: restore it, or use `effects retry --to`")
-	}
-	return candidates[0], nil
 }
 
 // Send delivers one message along a route at once, for a command that stores no effect.
@@ -221,24 +156,4 @@ func (r Routes) Send(ctx context.Context, to Destination, m Message) (err error)
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(target.Timeout, SendTimeout))
 	defer cancel()
 	return s.send(ctx, m)
-}
-
-// Scrub takes the login and query out of an effect of format 1, if exactly one route can supply them.
-func (r Routes) Scrub(e table.Effect) (scrubbed table.Effect, changed bool) {
-	target := e.Target()
-	if target == e.Address {
-		return e, false
-	}
-	candidates := r.addresses(target, "")
-	if slices.Contains(candidates, e.Address) {
-		candidates = []string{e.Address}
-	}
-	if len(candidates) != 1 {
-		return e, false
-	}
-	d, err := r.Named(candidates[0])
-	if err != nil {
-		return e, false
-	}
-	return d.Redirect(e), true
 }

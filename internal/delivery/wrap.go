@@ -14,11 +14,11 @@ import (
 // writes a message chooses its bytes, and the call is signed, so a receiver that also takes other
 // sources gets the message inside an envelope that names its true type. Stripe's events are
 // verified, and go as they are.
-func (r Routes) wrapIfShared(e table.Effect, address string, body []byte) ([]byte, error) {
+func (r Routes) wrapIfShared(e table.Effect, body []byte) ([]byte, error) {
 	source, _, _ := strings.Cut(e.Type, ":")
 	isEvent := strings.HasPrefix(e.Event, source+":")
 	shared := slices.ContainsFunc(r.routes, func(rt route) bool {
-		return rt.address == address && writer(rt.pattern.Source()) != writer(source)
+		return rt.target.Address == e.Target() && writer(rt.pattern.Source()) != writer(source)
 	})
 	if !isEvent || source == event.Stripe || !shared {
 		return body, nil

@@ -87,13 +87,15 @@ func (t *Table) visitLines(ctx context.Context, c *cursor, now time.Time, perLin
 			}
 			visit(w)
 			seen++
-			if done = w.Due.After(now) || seen == perLine; seen == perLine && w.Untried {
+			done = w.Due.After(now) || seen == perLine
+			if seen == perLine && w.Untried {
 				if err := t.visitLatest(ctx, c.shard, line, now, visit); err != nil {
 					return err
 				}
 			}
 		}
-		if c.size = min(c.size, max(perLine-seen, 1)); done {
+		c.size = min(c.size, max(perLine-seen, 1))
+		if done {
 			c.after, c.size, c.last = line+"$", firstPage, c.last || line == timerLine // "$" sorts after "#"
 		}
 	}

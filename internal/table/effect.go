@@ -131,7 +131,8 @@ func (e Effect) Closed() bool { return e.State == Sent || e.State == Dismissed |
 
 // MayHaveArrived reports whether another delivery could double the effect.
 func (e Effect) MayHaveArrived() bool {
-	return e.AtMostOnce && (e.State == Sent || e.InDoubt && !(e.Waits() && time.Now().Before(e.RepeatUntil)))
+	repeatIsAbsorbed := e.Waits() && time.Now().Before(e.RepeatUntil)
+	return e.AtMostOnce && (e.State == Sent || e.InDoubt && !repeatIsAbsorbed)
 }
 
 // HoldsPayload reports whether the event's payload must be kept for this effect.

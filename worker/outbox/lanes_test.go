@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/hookonce/hookonce/internal/delivery"
+	"github.com/hookonce/hookonce/internal/pack"
 	"github.com/hookonce/hookonce/internal/table"
 	"github.com/hookonce/hookonce/internal/testkit/awstest"
 	"github.com/hookonce/hookonce/internal/testkit/local"
@@ -185,5 +187,45 @@ func TestAHistoryOutlastsRetriesAndStaysBounded(t *testing.T) {
 	acts := len(slices.DeleteFunc(slices.Clone(e.History), func(n table.Note) bool { return !n.Operator }))
 	if e.Attempts != 11 || acts != 10 || len(e.History) != 18 || e.History[17].What != table.Dead {
 		t.Errorf("%d attempts, and the history %+v", e.Attempts, e.History)
+	}
+}
+
+// careless says nothing about its target, or about its error.
+type careless struct{ sends *atomic.Int32 }
+
+func (careless) Target(string) (Target, bool) { return Target{}, true }
+
+func (s careless) Send(context.Context, Message) error {
+	s.sends.Add(1)
+	return errors.New("no reply")
+}
+
+func TestASenderThatSaysNothingNeverSendsTwice(t *testing.T) {
+	t.Parallel()
+	sender := careless{new(atomic.Int32)}
+	routes := must(delivery.Adapt([]Sender{sender}).ParseRoutes("*=printer:1"))
+	r := newRig(t, Config{}, func(c *delivery.Config) { c.Routes = routes })
+	e := r.try(routes.Forward(pack.Seal(paid))[0])
+	r.sweepAll()
+	if r.wantState(e, table.Uncertain); sender.sends.Load() != 1 {
+		t.Errorf("it was sent %d times", sender.sends.Load())
+	}
+}
+
+func TestACallThatADrainInterruptsStaysUntried(t *testing.T) {
+	t.Parallel()
+	draining, halt := context.WithCancel(t.Context())
+	hanging := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) {
+		_, _ = io.Copy(io.Discard, req.Body)
+		halt()
+		<-req.Context().Done()
+	}))
+	defer hanging.Close()
+	r := newRig(t, Config{})
+	e := r.store(r.forward(paid, hanging.URL))
+	r.Start([]table.Effect{e})
+	r.Drain(draining)
+	if e = r.read(e); e.State != table.Pending || e.Failures != 0 || e.Held() {
+		t.Errorf("the effect is %+v", e)
 	}
 }

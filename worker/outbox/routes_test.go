@@ -118,12 +118,17 @@ func TestAnEffectGoesWithItsOwnRoutesPresentCredentials(t *testing.T) {
 		"bare, no route": {"H/", "", "?"},
 		"route removed":  {"old@H/?t=old", "", ""},
 		"reordered":      {"H/?shop=1 H/?shop=2", "H/?shop=2 H/?shop=1", "?shop=1"},
+		"another's now":  {"H/?shop=1", "sqs:H/?shop=2", ""},
 		"only the other": {"H/?shop=1 H/?shop=2", "H/?shop=2", ""},
 	} {
 		host, logins := loginShop(t)
 		routes := func(list string) (text string) {
 			for address := range strings.FieldsSeq(strings.NewReplacer("H", host, "old@", "u:old@", "new@", "u:new@").Replace(list)) {
-				text += " *=http://" + address
+				if other, forSQS := strings.CutPrefix(address, "sqs:"); forSQS {
+					text += " sqs:*=http://" + other
+				} else {
+					text += " *=http://" + address
+				}
 			}
 			return text
 		}
@@ -157,7 +162,7 @@ func TestAMessageCannotPassForAFactOnARouteThatTakesBoth(t *testing.T) {
 	t.Parallel()
 	const forged = `{"id":"fx_1","type":"billing:payment.paid","data":{"id":"pi_1"}}`
 	for routes, wrapped := range map[string]bool{
-		"*=URL": true, "billing:*=URL sqs:*=URL": true, "stripe:*=URL sqs:*=URL": true,
+		"*=URL": true, "billing:*=URL sqs:*=URL": true, "stripe:*=URL sqs:*=URL": true, "billing:*=URL/a sqs:*=URL/a?inbox": true,
 		"sqs:*=URL": false, "sns:*=URL sqs:*=URL": false, "sqs:*=URL billing:*=URL/facts": false,
 	} {
 		receiver := local.NewReceiver(nil)
@@ -169,5 +174,20 @@ func TestAMessageCannotPassForAFactOnARouteThatTakesBoth(t *testing.T) {
 			t.Errorf("%s: the receiver got %s", routes, body.Raw)
 		}
 		receiver.Close()
+	}
+}
+
+func TestAnEffectThatWasMovedNeverGoesToTheOldQuery(t *testing.T) {
+	t.Parallel()
+	for to, want := range map[string]string{"/?q=new": "", "/": "?"} {
+		host, logins := loginShop(t)
+		workers := newRig(t, Config{Routes: "*=http://" + host + "/?q=old"})
+		e := workers.store(workers.routes.Forward(pack.Seal(paid))[0], due)
+		moved := must(must(parseRoutes("*=http://" + host + "/?q=new")).Named("http://" + host + to))
+		must(0, workers.change(e, delivery.Retry{Due: time.Now(), To: &moved}.Reopen))
+		workers.Start([]table.Effect{workers.read(e)})
+		if workers.Drain(t.Context()); logins() != want {
+			t.Errorf("moved to %s, the shop saw %q", to, logins())
+		}
 	}
 }

@@ -14,9 +14,9 @@ import (
 type Sender interface {
 	// Target reports whether a well-formed address is this sender's, and describes it. It makes no call.
 	Target(address string) (target Target, own bool)
-	// Send returns nil once the target has taken the message. Any error is retried for three days,
-	// unless it is made with [Permanent] or [Uncertain]. Errors are stored and logged, so keep
-	// secrets and payloads out of them.
+	// Send returns nil once the target has taken the message. Mark an error with [Rejected],
+	// [Unavailable] or [Permanent] where the target is known not to have taken it. Any other error
+	// counts as [Uncertain]. Errors are stored and logged, so keep secrets and payloads out of them.
 	Send(ctx context.Context, m Message) error
 }
 
@@ -88,8 +88,8 @@ func Rejected(err error) error { return delivery.RejectedError{Err: err} }
 // spent quota. It is retried, and the lane narrows.
 func Unavailable(err error) error { return delivery.UnavailableError{Err: err} }
 
-// Uncertain marks an attempt that may have taken effect, as when a reply was lost. A sender whose
-// target is not idempotent must mark every such error, since any other is retried.
+// Uncertain marks an attempt that may have taken effect, as when a reply was lost. It is retried
+// if the target is idempotent, and otherwise waits for an operator.
 func Uncertain(err error) error { return delivery.UncertainError{Err: err} }
 
 // RetryAfter keeps the effect from being tried again for that long, up to a day.

@@ -111,7 +111,7 @@ func (c *smtpConn) greet(server *url.URL, from string) (err error) {
 
 func (c *smtpConn) transmit(ctx context.Context, to string, message []byte) error {
 	if err := c.until(ctx, func() error { return c.Rcpt("<" + to + ">") }); err != nil {
-		return readRefusal(err, Rejected)
+		return readRefusal(err)
 	}
 	var data io.WriteCloser
 	err := c.until(ctx, func() (err error) {
@@ -121,7 +121,7 @@ func (c *smtpConn) transmit(ctx context.Context, to string, message []byte) erro
 		return err
 	})
 	if err != nil {
-		return readRefusal(err, nil)
+		return readRefusal(err)
 	}
 	// Close sends the final dot, before which no server delivers. Taking the lease only now keeps
 	// short the time in which a crash leaves the email uncertain, and gives the dot a time-out of its own.
@@ -131,14 +131,13 @@ func (c *smtpConn) transmit(ctx context.Context, to string, message []byte) erro
 	var reply error
 	_ = c.until(ctx, func() error { reply = data.Close(); return reply })
 	if refusal, ok := errors.AsType[*textproto.Error](reply); reply == nil || ok && refusal.Code >= 400 {
-		return readRefusal(reply, nil)
+		return readRefusal(reply)
 	}
 	return Uncertain(fmt.Errorf("no clear reply after the message went out: %w", reply))
 }
 
-// readRefusal tells a fault of the server or the account from a refusal of the message. A passing
-// refusal of the message is marked with passing, if that is not nil.
-func readRefusal(err error, passing func(error) error) error {
+// readRefusal tells a fault of the server or the account from a refusal of the message.
+func readRefusal(err error) error {
 	const closing, throttled, loginRequired = 421, 454, 530
 	refusal, ok := errors.AsType[*textproto.Error](err)
 	switch {
@@ -148,10 +147,8 @@ func readRefusal(err error, passing func(error) error) error {
 		return Unavailable(err)
 	case refusal.Code >= 500:
 		return Permanent(err)
-	case passing != nil:
-		return passing(err)
 	default:
-		return err
+		return Rejected(err)
 	}
 }
 

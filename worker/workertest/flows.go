@@ -1,8 +1,10 @@
 package workertest
 
 import (
+	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hookonce/hookonce/internal/delivery"
@@ -28,6 +30,13 @@ func (s *Stack) StandIn(name string, run worker.TaskFunc) {
 	registered, err := worker.Inspect(worker.Config{}, func(m *worker.Mux) { m.Task(name, run) })
 	s.check(err)
 	s.standIns["task:"+name] = delivery.Adapt(registered.Senders)
+}
+
+// DeadTasks returns the names of the tasks that have failed since its last call with no handler to
+// take the failure. In production each is a dead effect, so the test fails if any is left at its end.
+func (s *Stack) DeadTasks() (names []string) {
+	names, s.dead = s.dead, nil
+	return names
 }
 
 // Now is the time on the stack's clock, which is the real one moved by Advance.
@@ -74,6 +83,9 @@ func (s *Stack) runSteps(until time.Time) error {
 		if err := s.applyTwice(e); err != nil {
 			return err
 		}
+		if claim := must(r.table.Claim(s.tb.Context(), e.Key())); next.effect.Outcome == table.Failed && claim.State == table.Unhandled {
+			s.dead = append(s.dead, strings.TrimSuffix(e.Type, ".failed"))
+		}
 	}
 	return errors.New("the tasks and timers keep starting each other")
 }
@@ -84,12 +96,16 @@ func (s *Stack) runTask(task step) step {
 		task.effect = delivery.EndTask(task.effect, table.Failed, nil, task.effect.Error)
 		return task
 	}
-	senders, replaced := s.standIns[task.effect.Address]
-	if !replaced {
-		senders = s.run.Load().senders
+	// Under a context that has ended, the registered task only says when it is given up.
+	ended, cancel := context.WithCancel(s.tb.Context())
+	cancel()
+	senders := s.run.Load().senders
+	_, repeatFor, _ := senders.RunTask(ended, task.effect)
+	if standIn, replaced := s.standIns[task.effect.Address]; replaced {
+		senders = standIn
 	}
 	_, _, _ = senders.RunTask(s.tb.Context(), task.effect)
-	result, repeatFor, err := senders.RunTask(s.tb.Context(), task.effect)
+	result, _, err := senders.RunTask(s.tb.Context(), task.effect)
 	task.effect.InDoubt = task.effect.InDoubt || errors.As(err, &delivery.UncertainError{})
 	switch {
 	case err == nil:

@@ -21,7 +21,7 @@ const maxOrdered = 6
 // if two orders give different results. It names both orders and what differs.
 //
 // It compares the records, the items in your tables, the recipients of the emails, and how many
-// facts there are of each type. Name in perChange the fact types that are emitted for each change,
+// tasks and facts there are of each type. Name in perChange the fact types that are emitted for each change,
 // whose number rightly depends on the order. Afterwards the stack holds the result of the last order.
 func (s *Stack) EveryOrder(events []event.Event, perChange ...string) {
 	s.tb.Helper()
@@ -78,6 +78,11 @@ func (s *Stack) result(perChange []string) map[string]string {
 	for _, fact := range s.Facts() {
 		if !slices.Contains(perChange, fact.Type) {
 			counts["facts "+fact.Type]++
+		}
+	}
+	for _, effect := range s.run.Load().effects {
+		if name := strings.TrimPrefix(effect.Address, event.Task+":"); effect.IsTask() && !slices.Contains(s.run.Load().readOnly, name) {
+			counts["tasks "+name]++
 		}
 	}
 	for label, n := range counts {

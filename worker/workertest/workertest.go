@@ -51,6 +51,7 @@ type Stack struct {
 	register []func(*worker.Mux)
 	tables   map[string][]string
 	standIns map[string]delivery.Senders
+	dead     []string
 	// seeds fill an empty stack. While playing is above zero, a write is not the test's own, and is no seed.
 	seeds   []func()
 	playing atomic.Int32
@@ -67,8 +68,9 @@ type run struct {
 	records []table.Record
 	effects []table.Effect
 
-	senders delivery.Senders
-	steps   []step
+	senders  delivery.Senders
+	readOnly []string
+	steps    []step
 	// ahead is how far the clock has been moved.
 	ahead time.Duration
 }
@@ -100,6 +102,11 @@ func NewWith(tb testing.TB, cfg worker.Config, register ...func(*worker.Mux)) *S
 		},
 	}
 	s.reset()
+	tb.Cleanup(func() {
+		if dead := s.DeadTasks(); len(dead) > 0 {
+			tb.Errorf("no handler took the failures of the tasks %q; if that is meant, check them with DeadTasks", dead)
+		}
+	})
 	return s
 }
 
@@ -115,7 +122,8 @@ func (s *Stack) reset() {
 	var err error
 	r.worker, err = worker.New(s.tb.Context(), cfg, s.register...)
 	s.check(err)
-	r.senders = delivery.Adapt(must(worker.Inspect(cfg, s.register...)).Senders)
+	registered := must(worker.Inspect(cfg, s.register...))
+	r.senders, r.readOnly = delivery.Adapt(registered.Senders), registered.ReadOnlyTasks
 	for _, seed := range s.seeds {
 		s.unrecorded(seed)
 	}
