@@ -26,8 +26,8 @@ const (
 	chaosPerCustomer = 4
 
 	killsPerRound = 4
-	// maxBacklog, in messages, keeps a slow machine from spending all its time on expired leases.
-	maxBacklog = 500
+	// maxUnderWay, in payments and in messages, keeps a slow machine from spending all its time on expired leases.
+	maxUnderWay = 200
 )
 
 var (
@@ -187,11 +187,13 @@ func (h *harness) endure(ctx context.Context, s stack, plan setup, n int, seed u
 	return measured, errors.Join(err, t.audit(ctx, payments, measured))
 }
 
-// catchUp waits while the stack is far behind its senders.
+// catchUp waits while the stack is far behind its senders. The last sink is the slowest.
 func (t *trial) catchUp(ctx context.Context) error {
 	return await(ctx, t.stack.String()+" has caught up", 50*time.Millisecond, func() (bool, error) {
+		sent, _ := t.sent.distinct()
+		arrived, _ := t.sinks[len(t.sinks)-1].arrived()
 		waiting, hidden, err := t.depth(ctx)
-		return waiting+hidden < maxBacklog, err
+		return max(sent-arrived, waiting+hidden) < maxUnderWay, err
 	})
 }
 

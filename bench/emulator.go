@@ -75,7 +75,7 @@ func (e *emulator) answer(ctx context.Context, c call) reply {
 
 func (e *emulator) query(ctx context.Context, c call) reply {
 	if !e.frozen.Load() {
-		return askKumo(ctx, c)
+		return rationed(ctx, c)
 	}
 	// The SDK writes maps in any order, and encoding/json sorts them.
 	request, _ := json.Marshal(gjson.ParseBytes(c.Body).Value()) //nolint:errchkjson // it came from JSON
@@ -84,6 +84,22 @@ func (e *emulator) query(ctx context.Context, c call) reply {
 	if repeated {
 		e.repeatedQueries.Add(1)
 	}
+	return r
+}
+
+var queryTurn = make(chan struct{}, 1)
+
+// rationed runs one query at a time, with a rest after each. kumo scans a whole table for each and lets no write in meanwhile,
+// so the sweeps of a dozen processes would otherwise leave room for only one write between two queries.
+func rationed(ctx context.Context, c call) reply {
+	select {
+	case queryTurn <- struct{}{}:
+	case <-ctx.Done():
+		return awstest.Lost
+	}
+	began := time.Now()
+	r := askKumo(ctx, c)
+	time.AfterFunc(min(4*time.Since(began), 20*time.Millisecond), func() { <-queryTurn })
 	return r
 }
 

@@ -80,7 +80,11 @@ func (t *trial) deliveries(random *rand.Rand, payments []payment, total int) []d
 	for i := range all {
 		nth, repeat := i%len(payments), i/len(payments)
 		if repeat == 0 || t.repeatElsewhere && nth%2 == 1 {
-			all[i] = t.doors[(nth+repeat)%len(t.doors)](payments[nth])
+			deliver := t.doors[(nth+repeat)%len(t.doors)](payments[nth])
+			all[i] = func(ctx context.Context) error {
+				t.sent.add(payments[nth].id)
+				return deliver(ctx)
+			}
 		} else {
 			all[i] = all[nth]
 		}
@@ -107,14 +111,14 @@ func flood(ctx context.Context, deliveries []delivery, atOnce int) error {
 }
 
 // pace starts deliveries on a schedule, without waiting for earlier ones unless 128 are unanswered,
-// and returns the milliseconds that each took. If catchUp is set, it can hold back every hundredth.
+// and returns the milliseconds that each took. If catchUp is set, it is called now and then, and can hold the rest back.
 func pace(ctx context.Context, deliveries []delivery, perSecond int, catchUp func(context.Context) error) ([]float64, error) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(2 * senders)
 	took, start := make([]float64, len(deliveries)), time.Now()
 	for i, deliver := range deliveries {
 		time.Sleep(time.Until(start.Add(time.Duration(i) * time.Second / time.Duration(perSecond))))
-		if catchUp != nil && i%100 == 0 {
+		if catchUp != nil && i%25 == 0 {
 			if err := catchUp(ctx); err != nil {
 				return nil, errors.Join(err, context.Cause(ctx))
 			}

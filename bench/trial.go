@@ -52,6 +52,8 @@ type trial struct {
 	// retries counts the deliveries that were not acked.
 	patience      time.Duration
 	turn, retries atomic.Int64
+	// sent counts the deliveries of each payment.
+	sent tally
 }
 
 // newTrial starts no process of the stack.
