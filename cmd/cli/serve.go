@@ -31,7 +31,7 @@ func (c *serveCommand) Run(ctx context.Context, a *app) error {
 		if err := p.addWorker(ctx, c.workerSettings, c.sharedSettings); err != nil {
 			return err
 		}
-		if c.queueSettings.given() && !c.doorSettings.given() && len(a.doors) == 0 {
+		if queues, doors := c.queueSettings, c.doorSettings; queues.given() && !doors.given() && len(a.doors) == 0 {
 			return nil // every event comes through a queue
 		}
 		return p.addDoors(ctx, c.doorSettings, c.Listen)

@@ -10,10 +10,11 @@ import (
 	"time"
 )
 
-// Target and Message have the fields of their namesakes in package outbox, which describes them.
 type (
-	Target  targetFields  //nolint:revive // described above
-	Message messageFields //nolint:revive // described above
+	// Target has the fields of outbox.Target, which describes them.
+	Target targetFields
+	// Message has the fields of outbox.Message.
+	Message messageFields
 
 	targetFields = struct {
 		Address, Label, Lane               string

@@ -26,8 +26,7 @@ func (p printer) Send(_ context.Context, m outbox.Message) error {
 }
 
 func ExampleSender() {
-	ctx, stop := context.WithTimeout(context.Background(), time.Minute)
-	defer stop()
+	ctx := context.Background()
 	awsConfig, name, err := workertest.Emulate(ctx)
 	if err != nil {
 		log.Fatal(err)
@@ -41,6 +40,7 @@ func ExampleSender() {
 	if err := w.Apply(ctx, workertest.SQS("one soup")); err != nil {
 		log.Fatal(err)
 	}
+	ctx, stop := context.WithTimeout(ctx, time.Minute)
 	go func() { fmt.Println(<-kitchen.tickets); stop() }()
 	if err := w.Run(ctx); err != nil {
 		log.Fatal(err)

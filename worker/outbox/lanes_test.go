@@ -135,17 +135,18 @@ func TestSentSharesACallOnlyWhileOverHalfTheLeaseIsLeft(t *testing.T) {
 	r := newRig(t, Config{})
 	var single, shared atomic.Int32
 	r.Intercept(func(c awstest.Call) awstest.Reply {
-		if c.Op == "PutItem" {
+		switch c.Op {
+		case "PutItem":
 			single.Add(1)
-		} else if c.Op == "BatchWriteItem" {
+		case "BatchWriteItem":
 			shared.Add(1)
 		}
 		return c.Forward()
 	})
 	r.Start(r.storeAll(r.orders(50, "good", shop)))
 	r.Drain(t.Context())
-	if r.count(table.Sent) != 50 || single.Load() != 0 {
-		t.Errorf("%d sent, with %d single writes", r.count(table.Sent), single.Load())
+	if r.sent() != 50 || single.Load() != 0 {
+		t.Errorf("%d sent, with %d single writes", r.sent(), single.Load())
 	}
 
 	// No renewal gets through, so the call is cut off with the lease, and nothing is written without a condition.

@@ -317,7 +317,7 @@ func TestMailsWidthFollowsWhatTheServerAllows(t *testing.T) {
 		r := newRig(t, Config{MailURL: url}, func(c *delivery.Config) { c.RetryBase = 200 * time.Millisecond })
 		r.Start(r.storeAll(r.emails(100, "example.com")))
 		r.run()
-		awstest.Eventually(t, "all are sent", func() bool { return r.count(table.Sent) == 100 })
+		awstest.Eventually(t, "all are sent", func() bool { return r.sent() == 100 })
 		if taken() != 100 || limit > 3 && mostOpen.Load() <= mailStartWidth {
 			t.Errorf("with %d connections allowed: %d emails over at most %d", limit, taken(), mostOpen.Load())
 		}

@@ -30,7 +30,7 @@ func TestThroughResendEachEmailGoesOnceDespiteLostReplies(t *testing.T) {
 	r := newRig(t, throughResend(t, api))
 	r.storeAll(r.emails(30, "example.com"), due)
 	r.store(r.email(Email{ReplyTo: "help@example.com", Subject: "Hello"}), due)
-	awstest.Eventually(t, "all are sent", func() bool { r.sweepAll(); return r.count(table.Sent) == 31 })
+	awstest.Eventually(t, "all are sent", func() bool { r.sweepAll(); return r.sent() == 31 })
 	for _, email := range api.Emails() {
 		if !strings.Contains(email.From, "<billing@example.com>") || (email.ReplyTo == "help@example.com") != (email.Subject == "Hello") {
 			t.Errorf("got %+v", email)
@@ -74,7 +74,7 @@ func TestResendsRateLimitIsObeyed(t *testing.T) {
 	api := &resendtest.API{Rate: 10}
 	r := newRig(t, throughResend(t, api))
 	r.storeAll(r.emails(30, "example.com"), due)
-	awstest.Eventually(t, "all are sent", func() bool { r.sweepAll(); return r.count(table.Sent) == 30 })
+	awstest.Eventually(t, "all are sent", func() bool { r.sweepAll(); return r.sent() == 30 })
 	if api.Throttled() > resendWidth {
 		t.Errorf("%d requests were over the limit", api.Throttled())
 	}

@@ -50,7 +50,7 @@ func (r *rig) restarted(cfg Config, adjust ...func(*delivery.Config)) *rig {
 		f(&host)
 	}
 	next.Outbox = delivery.New(host)
-	r.t.Cleanup(func() { next.Drain(r.t.Context()); next.Outbox.Close() })
+	r.t.Cleanup(func() { next.Drain(r.t.Context()); next.Close() })
 	return next
 }
 
@@ -130,7 +130,7 @@ func (r *rig) try(e table.Effect, changes ...func(*table.Effect)) table.Effect {
 
 func (r *rig) read(e table.Effect) table.Effect { return *must(r.Table.Effect(r.t.Context(), e.ID)) }
 
-func (r *rig) count(state string) int { return must(r.Table.CountEffects(r.t.Context(), state)) }
+func (r *rig) sent() int { return must(r.Table.CountEffects(r.t.Context(), table.Sent)) }
 
 func (r *rig) wantState(e table.Effect, state string) {
 	r.t.Helper()

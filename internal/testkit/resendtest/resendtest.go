@@ -13,7 +13,7 @@ import (
 )
 
 // Key is the API key that the stand-in takes.
-const Key = "re_Test_123" //nolint:gosec // opens nothing
+const Key = "re_Test_123"
 
 // Email is one that the stand-in has delivered.
 type Email struct {
