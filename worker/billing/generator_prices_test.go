@@ -124,7 +124,8 @@ func (w *world) pricedSubscription(b buyer) {
 			due += 50
 		case w.oneIn(2):
 			unused := line{price: current.price, id: w.newID("il"), quantity: current.quantity, total: -1 - w.Int64N(current.total), proration: true}
-			unused.credited = fields{"invoice": invoice, "invoice_line_items": []string{current.id}}
+			unused.start, unused.end = current.end-day, current.end
+			unused.credited = pick(w, nil, fields{"invoice": invoice, "invoice_line_items": []string{current.id}})
 			lines, reason, due = append(lines, unused), "subscription_update", due+unused.total
 			w.credits[b.id] -= w.visibleCredits([]line{current}) * -unused.total / current.total
 		}

@@ -92,11 +92,11 @@ func (i *invoiceRecord) mergeNote(id string, news creditNote) {
 	}
 }
 
-// sells reports whether a line of the invoice can grant credits. A plan change counts only if it charges for a period
-// that lies ahead, or else switching between free plans or during a trial would earn credits each time.
+// sells reports whether a line of the invoice can grant credits. A plan change counts only if it has a price for a
+// period that lies ahead, or else switching between free plans or during a trial would earn credits each time.
 func (i *invoiceRecord) sells(line Line) bool {
 	if line.Recurring && i.BillingReason == reasonPlanChange {
-		return !line.Proration && line.Amount > 0 && line.net() > 0 && !i.inArrears(line)
+		return !line.Proration && line.Amount > 0 && !i.inArrears(line)
 	}
 	return !line.Proration && line.Amount >= 0
 }

@@ -3,6 +3,7 @@ package billing
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 )
@@ -20,6 +21,9 @@ const maxPerPeriod = 5
 type unusedTime struct {
 	Line
 	CutAt int64 `json:"cut_at,omitempty"`
+
+	// Free says that a discount made both periods free, so the share is one of time and not of money.
+	Free bool `json:"free,omitempty"`
 }
 
 // periodRecord lets a credit that names no invoice find it by the subscription and the end of the period, whichever
@@ -74,8 +78,9 @@ func (i *invoiceRecord) cutAt() (at int64, cuts bool) {
 func (i *invoiceRecord) unusedTime(cutAt int64) (all []unusedTime) {
 	charges := slices.DeleteFunc(slices.Clone(i.Lines), func(line Line) bool { return !line.Proration || line.Amount <= 0 })
 	unmatched := slices.Clone(charges)
+	free := slices.ContainsFunc(i.Lines, func(line Line) bool { return i.fullPeriod(line) && line.net() == 0 })
 	for _, line := range i.Lines {
-		if !line.Proration || line.Amount >= 0 || line.Credited.Invoice == i.ID {
+		if !line.Proration || line.Amount > 0 || line.Amount == 0 && !free || line.Credited.Invoice == i.ID {
 			continue
 		}
 		if own := slices.IndexFunc(unmatched, line.sameItem); own >= 0 && line.Credited.Invoice == "" {
@@ -88,7 +93,7 @@ func (i *invoiceRecord) unusedTime(cutAt int64) (all []unusedTime) {
 		if start < cutAt && start < end && slices.ContainsFunc(charges, func(charge Line) bool { return charge.Period == line.Period }) {
 			line.Amount = share(line.Amount, max(end-cutAt, 0), end-start)
 		}
-		all = append(all, unusedTime{line, cutAt})
+		all = append(all, unusedTime{line, cutAt, free && line.Amount == 0})
 	}
 	return all
 }
@@ -153,34 +158,37 @@ func creditedTo(invoiceID, from string, unused []unusedTime) observation {
 }
 
 // unusedCredits returns what plan changes take back: of the credits that each credited line sold, the share of its
-// price that Stripe paid back. Credits that no line sold are spread over all the lines of the period.
+// price that Stripe paid back.
 func (i *invoiceRecord) unusedCredits(s soldCredits, price int64) int64 {
-	var byMoney, byTime int64
-	for _, all := range i.Merge.Unused {
-		for _, unused := range all {
-			counts := func(line Line) bool {
-				return slices.Contains(unused.Credited.Lines, line.ID) || unused.Credited.Invoice == "" && !line.Proration && unused.sameItem(line)
-			}
-			found := slices.ContainsFunc(i.Lines, counts)
-			if !found || s.byLine == nil {
-				counts = i.fullPeriod
-			}
-			var credits, charged, length int64
-			for _, line := range i.Lines {
-				if counts(line) {
-					credits, charged, length = credits+s.byLine[line.ID], charged+line.net(), max(length, line.Period.End-line.Period.Start)
-				}
-			}
-			if s.byLine == nil {
-				credits = s.credits
-			}
-			if !found && unused.Credited.Invoice == "" && unused.Price != "" {
-				// The plan has changed in between, so the money is of another price and only the time compares.
-				byTime = max(byTime, share(credits, max(unused.Period.End-unused.CutAt, 0), length))
-			} else {
-				byMoney += share(credits, unused.Amount, cmp.Or(charged, price))
+	var sum, fallback int64
+	for _, unused := range slices.Concat(slices.Collect(maps.Values(i.Merge.Unused))...) {
+		counts, unnamed := unused.credits, unused.Credited.Invoice == ""
+		found := slices.ContainsFunc(i.Lines, counts)
+		if !found || s.byLine == nil {
+			counts = i.fullPeriod // Credits that no line sold are spread over all the lines of the period.
+		}
+		var credits, charged, length int64
+		for _, line := range i.Lines {
+			if counts(line) {
+				credits, charged, length = credits+s.byLine[line.ID], charged+line.net(), max(length, line.Period.End-line.Period.Start)
 			}
 		}
+		if s.byLine == nil {
+			credits = s.credits
+		}
+		switch byTime := share(credits, max(unused.Period.End-unused.CutAt, 0), length); {
+		case unused.Free && found:
+			sum += byTime
+		case unused.Free, unnamed && !found && unused.Price != "":
+			fallback = max(fallback, byTime) // The plan has changed in between, so the money is that of another price.
+		default:
+			sum += share(credits, unused.Amount, cmp.Or(charged, price))
+		}
 	}
-	return cmp.Or(byMoney, byTime)
+	return cmp.Or(sum, fallback)
+}
+
+// credits reports whether this is the unused time of an earlier invoice's line.
+func (u unusedTime) credits(line Line) bool {
+	return slices.Contains(u.Credited.Lines, line.ID) || u.Credited.Invoice == "" && !line.Proration && u.sameItem(line)
 }

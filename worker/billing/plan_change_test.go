@@ -81,3 +81,15 @@ func TestACutListThatMayHideThePeriodRaisesAnAlert(t *testing.T) {
 		equal(t, "an alert for "+reason, strings.Contains(b.alerts["credits:in_1"], "only its first 1 lines"), true)
 	}
 }
+
+func TestAPlanChangeUnderAFullDiscountGrantsAndGivesBackByTime(t *testing.T) {
+	t.Parallel()
+	coupon := fields{"discount_amounts": []fields{{"amount": 3000}}}
+	basic, pro := aLine("basic", 3000, 1, "credits", "300"), aLine("pro", 3000, 1, "credits", "9000")
+	for _, named := range []fields{nil, crediting("in_1", "basic")} {
+		inEveryOrder(t, []fields{
+			billed("in_1", "create", 0, basic.with(aPeriod(0)).with(coupon)),
+			billed("in_2", "update", 10*day, restOf(basic, 0, 10*day, 0).with(named), pro.with(aPeriod(10*day)).with(coupon)),
+		}, balanceIs(100+9000))
+	}
+}

@@ -305,3 +305,17 @@ func TestABadTemplateStopsStartUp(t *testing.T) {
 		t.Errorf("start-up gave %v", err)
 	}
 }
+
+func TestAPaymentsRecordStaysSmall(t *testing.T) {
+	t.Parallel()
+	bodies, _ := samples.Story("payment", false)
+	for limit, key := range map[int]string{600: `"colour"`, 700: `"credits"`} {
+		b := newBooks(t)
+		b.bookOutcome(parsedBody(t, []byte(strings.ReplaceAll(string(bodies[0]), `"credits"`, key))))
+		for name, text := range b.records {
+			if len(text) >= limit {
+				t.Errorf("with the metadata %s, %s takes %d bytes", key, name, len(text))
+			}
+		}
+	}
+}
