@@ -1,6 +1,8 @@
 package worker_test
 
 import (
+	"bytes"
+	"encoding/json"
 	"net/http"
 	"slices"
 	"strings"
@@ -134,4 +136,62 @@ func TestAnOutageOfStripeIsRetriedAndARefusalIsNot(t *testing.T) {
 	r.wantSold(1)
 	r.wantState("stripe:evt_thin_expired", table.Failed, "fetch the snapshot twin")
 	r.wantState("stripe:evt_thin_swapped", table.Failed, "another event")
+}
+
+// newerThin is twins for a type that this release does not know, and returns the thin event.
+func newerThin(account *stripetest.Account, name string) []byte {
+	snapshot, _ := twins(account, name)
+	return account.Thin(must(event.FromStripe(bytes.Replace(snapshot, []byte("invoice.paid"), []byte("gadget.sold"), 1))))
+}
+
+func thinWithoutTwin(account *stripetest.Account, id, eventType string) []byte {
+	thin := stripetest.Object{"id": id, "object": "v2.core.event", "type": eventType, "created": "2027-01-04T10:00:00Z"}
+	account.Set(id, thin)
+	return must(json.Marshal(thin))
+}
+
+func TestAThinTypeNewerThanTheReleaseIsNeitherDoubledNorDropped(t *testing.T) {
+	r, account := newRig(t), stripetest.New(t)
+	r.cfg.Stripe, r.cfg.Outbox.Routes = account.Client(), "stripe:*="+r.receiver.URL
+	r.post(
+		newerThin(account, "unnamed"),
+		bytes.Replace(newerThin(account, "named"), []byte("{"), []byte(`{"snapshot_event":"evt_named",`), 1),
+		thinWithoutTwin(account, "evt_known", "v1.refund.succeeded"),
+		thinWithoutTwin(account, "evt_newer", "v1.gadget.polished"))
+	stop := r.runWith(keepJournal("stripe:gadget.sold", byKey))
+	r.settle()
+	stop()
+	r.wantJournal("stripe:evt_unnamed", "stripe:evt_named")
+	if got := r.routedTypes(); !slices.Equal(got, []string{"stripe:gadget.sold", "stripe:gadget.sold", "stripe:v1.refund.succeeded"}) {
+		t.Errorf("the route got %q", got)
+	}
+	r.wantState("stripe:evt_newer", table.Failed, "a route for stripe:v1.gadget.polished")
+
+	r.cfg.Outbox.Routes += " stripe:v1.gadget.polished=" + r.receiver.URL
+	r.runWith()
+	r.retryEvent("stripe:evt_newer")
+	r.settle()
+	if got := r.routedTypes(); len(got) != 4 || !slices.Contains(got, "stripe:v1.gadget.polished") || r.claim("task:stripe_twin.evt_newer") != nil {
+		t.Errorf("after the retry the route has got %q", got)
+	}
+}
+
+func TestTheTwinOfAConnectedAccountCannotPassForThePlatforms(t *testing.T) {
+	r, account := newRig(t), stripetest.New(t)
+	r.cfg.Stripe, r.cfg.Outbox.Routes = account.Client(), ""
+	account.Intercept(func(w http.ResponseWriter, req *http.Request) bool {
+		hidden := strings.HasSuffix(req.URL.Path, "/evt_connected") && req.Header.Get("Stripe-Context") != "acct_connected"
+		if hidden {
+			stripetest.Refuse(w, http.StatusNotFound, "No such event")
+		}
+		return hidden
+	})
+	// Neither twin names an account. An organization's destination gives a context to the key's own account too.
+	for _, name := range []string{"connected", "own"} {
+		_, thin := twins(account, name)
+		r.post(bytes.Replace(thin, []byte("{"), []byte(`{"context":"acct_`+name+`",`), 1))
+	}
+	r.runWith(keepJournal("stripe:invoice.paid", func(e event.Event) (string, error) { return e.ID + "@" + e.Account, nil }))
+	r.settle()
+	r.wantJournal("evt_connected@acct_connected", "evt_own@")
 }
