@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/hookonce/hookonce/internal/awsconf"
@@ -99,8 +98,11 @@ func (w *Worker) handle(ctx context.Context, from origin, m queue.Message) (retr
 func (w *Worker) process(ctx context.Context, from origin, m queue.Message) (job queue.Job, outcome string, cause error) {
 	job, err := w.read(ctx, from, m)
 	switch {
-	case err == nil && w.mux.emitsFrom(job.Event.Source):
-		outcome, cause = w.settleFailure(ctx, job, Permanent(errors.New("the event's source is also that of a fact, which it could pass for; rename the source")))
+	// In a rolling deploy another worker may know the source. Claimed here, the event would miss its
+	// handlers and routes, or pass for a fact with that source.
+	case err == nil && !slices.Contains(w.mux.sources, job.Event.Source):
+		outcome, cause = w.settleFailure(ctx, job, fmt.Errorf("this worker has no source named %s; give it the endpoint's HOOKONCE_SOURCES, "+
+			"or declare the name with Mux.Source", job.Event.Source))
 	case err == nil && hasTwin(job.Event):
 		outcome, cause = w.settleThin(ctx, job)
 	case err == nil:
@@ -111,8 +113,10 @@ func (w *Worker) process(ctx context.Context, from origin, m queue.Message) (job
 		outcome = noted
 	case errors.Is(err, errNoKey):
 		outcome, cause = w.settleFailure(ctx, job, Permanent(err))
-	// A FIFO message stays on its own queue while it is retried, so it is given up before it can expire there.
-	case isPermanent(err), from.fifo && time.Since(m.FirstReceived) >= w.cfg.RetryFor:
+	case isPermanent(err):
+		outcome, cause = w.deadLetter(ctx, from, m, err)
+	// A FIFO message would in the end expire on its own queue, and a removed queue's reader does not come back.
+	case (from.fifo || errors.Is(err, queue.ErrNoReader)) && time.Since(m.FirstReceived) >= w.cfg.RetryFor:
 		outcome, cause = w.deadLetter(ctx, from, m, err)
 	default:
 		outcome, cause = retry, err
@@ -129,18 +133,10 @@ func (w *Worker) read(ctx context.Context, from origin, m queue.Message) (queue.
 		}
 	}
 	job, err := from.kind.Read(m)
-	if errors.Is(err, queue.ErrNewerFormat) {
-		return job, err
+	if errors.Is(err, queue.ErrNewerFormat) || errors.Is(err, queue.ErrNoReader) {
+		return job, err // In a rolling deploy another worker can read it.
 	}
 	return job, Permanent(err)
-}
-
-// emitsFrom reports whether a fact has that source. An endpoint in another process cannot know.
-func (m *Mux) emitsFrom(source string) bool {
-	return slices.ContainsFunc(m.facts, func(fact string) bool {
-		prefix, _, _ := strings.Cut(fact, ":")
-		return prefix == source
-	})
 }
 
 // takeOver moves a message of a standard outside queue to the events queue for its retries, and reports

@@ -363,9 +363,40 @@ func TestAnEventCannotPassForAFact(t *testing.T) {
 	if err := r.queue(queue.Events).Send(t.Context(), queue.Job{Event: e}); err != nil {
 		t.Fatal(err)
 	}
+	r.cfg.RetryFor = time.Millisecond
 	r.runWith(func(m *worker.Mux) { m.Emits("shop:sold") })
 	r.settle()
-	if r.wantState("shop:1", table.Failed, "rename the source"); len(r.receiver.Calls()) > 0 {
+	if r.wantState("shop:1", table.Failed, "no source named shop"); len(r.receiver.Calls()) > 0 {
 		t.Error("the fact's route got the event")
+	}
+}
+
+func TestAWorkerThatLacksASourceLeavesItsEventsToOneThatHasIt(t *testing.T) {
+	r := newQueueRig(t, "")
+	events := r.queue(queue.Events)
+	atDoor := event.Event{Source: "clerk", ID: "1", Type: "user.created", Time: time.Now(), Body: []byte("{}")}
+	moved := queue.Message{ID: "m1", Sent: time.Now(), Body: "text", Source: "orders"}
+	if err := errors.Join(events.Send(t.Context(), queue.Job{Event: atDoor}), events.Adopt(t.Context(), moved, "")); err != nil {
+		t.Fatal(err)
+	}
+	stop := r.runWith()
+	awstest.Eventually(t, "the old worker has met both", func() bool { return r.log.count(`"key":"clerk:1"`) > 0 && r.log.count(`"message":"m1"`) > 0 })
+	stop()
+
+	stop = r.runWith(r.orders(""), func(m *worker.Mux) { m.Source("clerk") }, keepJournal("*", byKey))
+	r.settle()
+	stop()
+	r.wantJournal("clerk:1", "orders:m1")
+
+	// The messages of a queue that was removed for good are not retried for ever.
+	if err := events.Adopt(t.Context(), moved, ""); err != nil {
+		t.Fatal(err)
+	}
+	r.cfg.RetryFor = time.Millisecond
+	stop = r.runWith()
+	r.settle()
+	stop()
+	if letters := r.redrive(queue.Events); len(letters) != 1 || !strings.Contains(letters[0].Reason, "does not read") {
+		t.Errorf("the dead letters are %+v", letters)
 	}
 }

@@ -25,6 +25,8 @@ var (
 	ErrTooDense = fmt.Errorf("the event does not compress to the %d KiB that can be stored", pack.MaxStored>>10)
 	// ErrNewerFormat means that a later release wrote the message, and will be able to read it.
 	ErrNewerFormat = fmt.Errorf("the message has a format later than %d: upgrade hookonce", wireFormat)
+	// ErrNoReader means that the message was moved from an outside queue, whose reader alone can read it.
+	ErrNoReader = errors.New("the message is from a queue that this worker does not read")
 )
 
 // Job is what a message asks of a worker.
@@ -82,7 +84,7 @@ func attributeBytes(attributes map[string]string) (n int) {
 func (k Kind) Read(m Message) (Job, error) {
 	if k == Events {
 		if m.Source != "" {
-			return Job{}, fmt.Errorf("the message is from the queue of the source %s, which this worker does not read", m.Source)
+			return Job{}, fmt.Errorf("%w: %s", ErrNoReader, m.Source)
 		}
 		return decode(m.Body)
 	}
