@@ -38,8 +38,8 @@ var originForm = regexp.MustCompile(`^([\w-]{1,100}) (\d{1,14})$`)
 // ErrTooLargeToWrap means that a message of an outside queue cannot be moved together with its Source.
 var ErrTooLargeToWrap = errors.New("the message is too large to be moved with the name of its queue")
 
-// wrapper holds a message that leaves no room for more attributes, or that is from an outside queue.
-// The second keeps an outsider's text from ever lying on the events queue as it was written.
+// wrapper holds a message that SQS would refuse with hookonce's attributes added. It also holds every
+// message of an outside queue, whose bare text could pass for hookonce's own on the events queue.
 type wrapper struct {
 	Source     string               `json:"source,omitempty"`
 	Attributes map[string]attribute `json:"attributes,omitempty"`
@@ -94,7 +94,7 @@ func (m Message) copyFor(reason string) (body string, attributes map[string]attr
 	if reason != "" {
 		attributes[reasonAttribute] = text(printablePrefix(reason, maxReason))
 	}
-	if m.Source == "" && !m.full() && len(m.attributes)+len(attributes) <= maxAttributes {
+	if m.Source == "" && !m.full() && !m.hasReservedAttribute() && len(m.attributes)+len(attributes) <= maxAttributes {
 		maps.Copy(attributes, m.attributes)
 		return m.Body, attributes, nil
 	}
@@ -117,6 +117,16 @@ func (m Message) full() bool {
 		size += len(name) + len(a.Type) + len(aws.ToString(a.Text)) + len(a.Binary)
 	}
 	return size+ownBytes > maxBytes
+}
+
+// hasReservedAttribute reports whether an attribute has a name that SQS lets only AWS's own services send.
+func (m Message) hasReservedAttribute() bool {
+	for name := range m.attributes {
+		if name = strings.ToLower(name); strings.HasPrefix(name, "aws.") || strings.HasPrefix(name, "amazon.") {
+			return true
+		}
+	}
+	return false
 }
 
 // printablePrefix returns at most n bytes of text, without the control characters that SQS refuses.

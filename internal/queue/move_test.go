@@ -31,6 +31,9 @@ func enforceLimits(c awstest.Call) awstest.Reply {
 	size := len(gjson.GetBytes(c.Body, "MessageBody").Str)
 	for name, a := range attributes {
 		size += len(name) + len(a.Get("DataType").Str) + len(a.Get("StringValue").Str) + len(a.Get("BinaryValue").Str)/4*3
+		if strings.HasPrefix(name, "AWS.") && attributes["hookonce-origin"].Exists() { // Only AWS's own services may set such a name.
+			return awstest.Error(400, "InvalidParameterValue")
+		}
 	}
 	if size > 1<<20 || len(attributes) > 10 {
 		return awstest.Error(400, "InvalidParameterValue")
@@ -58,6 +61,7 @@ func TestAnyMessageCanBeDeadLetteredAndRedriven(t *testing.T) {
 	}{
 		"ordinary":                        {"line\nbreak", map[string]types.MessageAttributeValue{"a0": ten["a0"], "bytes": ten["bytes"]}, true},
 		"ten attributes":                  {"line\nbreak", ten, true},
+		"an attribute of AWS's":           {"text", map[string]types.MessageAttributeValue{"AWS.SNS.MOBILE.TTL": ten["a0"]}, true},
 		"1 MiB":                           {strings.Repeat("é", 1<<19), nil, true},
 		"50 bytes less":                   {strings.Repeat("a", 1<<20-50), nil, true},
 		"1 MiB that cannot be compressed": {noise(1 << 20), nil, false},
@@ -140,5 +144,21 @@ func TestParseURLFindsTheRegion(t *testing.T) {
 		if address, err := queue.ParseURL(url); err != nil || address.Region != want {
 			t.Errorf("%s: got %+v, %v", url, address, err)
 		}
+	}
+}
+
+func TestSendsCarryNoHeaderForLambdasLoopDetection(t *testing.T) {
+	t.Setenv("AWS_LAMBDA_FUNCTION_NAME", "worker")
+	t.Setenv("_X_AMZN_TRACE_ID", "Root=1-0-0;Lineage=1:0:15")
+	stack := awstest.New(t)
+	stack.Intercept(func(c awstest.Call) awstest.Reply {
+		if c.Header().Get("X-Amzn-Trace-Id") != "" {
+			t.Errorf("%s has the header", c.Op)
+		}
+		return c.Forward()
+	})
+	events := must(queue.NewClient(stack.AWS, stack.Name).Events(t.Context()))
+	if err := events.Adopt(t.Context(), queue.Message{ID: "m1", Sent: time.Now(), Body: "text", Source: "orders"}, ""); err != nil {
+		t.Fatal(err)
 	}
 }

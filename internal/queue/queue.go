@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/middleware"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hookonce/hookonce/internal/awsconf"
@@ -76,7 +77,14 @@ type clientState struct {
 
 // NewClient makes no call.
 func NewClient(cfg aws.Config, stack string) Client {
-	return Client{sqs: sqs.NewFromConfig(awsconf.Tune(cfg)), stack: stack, state: &clientState{}}
+	return Client{sqs: sqs.NewFromConfig(awsconf.Tune(cfg), sqs.WithAPIOptions(withoutLoopDetection)), stack: stack, state: &clientState{}}
+}
+
+// withoutLoopDetection keeps the SDK from passing on the header by which Lambda counts a chain of
+// invocations. Lambda stops a chain at 16, and a worker queues twins, retries and outcomes for itself.
+func withoutLoopDetection(stack *middleware.Stack) error {
+	_, _ = stack.Build.Remove("RecursionDetection")
+	return nil
 }
 
 // Open finds the stack's queue of that kind.
