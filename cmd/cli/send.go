@@ -19,6 +19,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/tidwall/gjson"
 
+	"github.com/hookonce/hookonce/cmd/internal/webhook"
 	"github.com/hookonce/hookonce/event"
 	"github.com/hookonce/hookonce/internal/backoff"
 	"github.com/hookonce/hookonce/internal/provider"
@@ -162,7 +163,7 @@ func (c *sendCommand) prepareStripe(ctx context.Context, a *app) (to sendTarget,
 			fmt.Fprintf(a.stderr, "%s is a live event, and is sent as a test-mode one.\n", e.ID)
 		}
 	}
-	return stripeTarget("", signingSecret), events, nil
+	return sendTarget{path: "/stripe", sign: webhook.Stripe(signingSecret)}, events, nil
 }
 
 func (c *sendCommand) prepareProvider(ctx context.Context, _ *app) (to sendTarget, events []event.Event, err error) {

@@ -34,12 +34,13 @@ func withDevStackHeader(doors http.Handler, cfg aws.Config, name string) http.Ha
 }
 
 // devStackOf believes only a server on this machine, and only about an emulator on this machine.
-func devStackOf(resp *http.Response) devStack {
-	fields := strings.Fields(resp.Header.Get(devStackHeader))
-	if len(fields) != 3 || !loopback.Is(resp.Request.URL.Hostname()) {
-		return devStack{}
+func devStackOf(doorURL string, answer http.Header) devStack {
+	isLocal := func(address string) bool {
+		u, err := url.Parse(address)
+		return err == nil && loopback.Is(u.Hostname())
 	}
-	if endpoint, err := url.Parse(fields[0]); err != nil || !loopback.Is(endpoint.Hostname()) {
+	fields := strings.Fields(answer.Get(devStackHeader))
+	if len(fields) != 3 || !isLocal(doorURL) || !isLocal(fields[0]) {
 		return devStack{}
 	}
 	return devStack{fields[0], fields[1], fields[2]}

@@ -1,29 +1,20 @@
 package probe
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
-	"net/url"
-	"strings"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hookonce/hookonce/cmd/internal/ops"
+	"github.com/hookonce/hookonce/cmd/internal/webhook"
 	"github.com/hookonce/hookonce/event"
 	"github.com/hookonce/hookonce/internal/queue"
-	"github.com/hookonce/hookonce/internal/stripesig"
 )
 
 // copies is how often the event is delivered.
 const copies = 3
-
-// client follows no redirect, and neither does Stripe.
-var client = http.Client{Timeout: 30 * time.Second, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
 // deliver sends all copies at once, so that they race in the worker.
 func (p Probe) deliver(ctx context.Context, e event.Event) ops.Finding {
@@ -31,11 +22,7 @@ func (p Probe) deliver(ctx context.Context, e event.Event) ops.Finding {
 	if p.URL == "" {
 		send = p.enqueue
 	}
-	var sends errgroup.Group
-	for range copies {
-		sends.Go(func() error { return send(ctx, e) })
-	}
-	f := ops.Found("probe URL", sends.Wait(), fmt.Sprintf("it accepted %d signed copies of one event", copies))
+	f := ops.Found("probe URL", send(ctx, e), fmt.Sprintf("it accepted %d signed copies of one event", copies))
 	if p.URL == "" && f.Result == ops.OK {
 		f.Result, f.Detail = ops.Warn, "not checked, as the stack has no function URL, so the event went to its queue; give --url if Stripe posts to it"
 	}
@@ -47,29 +34,24 @@ func (p Probe) enqueue(ctx context.Context, e event.Event) error {
 	if err != nil {
 		return err
 	}
-	return q.Send(ctx, queue.Job{Event: e})
+	var sends errgroup.Group
+	for range copies {
+		sends.Go(func() error { return q.Send(ctx, queue.Job{Event: e}) })
+	}
+	return sends.Wait()
 }
 
 func (p Probe) post(ctx context.Context, e event.Event) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, p.URL, bytes.NewReader(e.Body))
-	if err != nil {
-		return err
-	}
-	req.Header.Set("Content-Type", "application/json; charset=utf-8")
-	req.Header.Set(stripesig.Header, stripesig.Sign(e.Body, time.Now(), p.Secret))
-	answer, err := client.Do(req)
-	if withURL, ok := errors.AsType[*url.Error](err); ok {
-		err = withURL.Err
-	}
+	answers, err := webhook.Post(ctx, p.URL, webhook.Stripe(p.Secret), e, copies)
 	if err != nil {
 		return fmt.Errorf("the URL does not answer: %w; check it, and that the endpoint is running", err)
 	}
-	defer answer.Body.Close()
-	if answer.StatusCode == http.StatusOK {
-		return nil
+	for _, answer := range answers {
+		if answer.Status != http.StatusOK {
+			return fmt.Errorf("the URL answered %d %q; %s", answer.Status, answer.Text, remedyFor(answer.Status))
+		}
 	}
-	text, _ := io.ReadAll(io.LimitReader(answer.Body, 300)) // the status says enough without it
-	return fmt.Errorf("the URL answered %d %q; %s", answer.StatusCode, strings.TrimSpace(string(text)), remedyFor(answer.StatusCode))
+	return nil
 }
 
 func remedyFor(status int) string {
