@@ -1,13 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/hookonce/hookonce/internal/provider"
 	"github.com/hookonce/hookonce/worker"
 )
 
-// sourceSettings are for the endpoint, and for the worker, which reads only the names.
+// sourceSettings are for the endpoint, and for the worker, which needs the names.
 type sourceSettings struct {
 	Sources string `env:"HOOKONCE_SOURCES" field:"Sources" placeholder:"SOURCES" help:"NAME=SCHEME:SECRET opens /in/NAME, with white space between entries. The schemes are standard, github and shopify."`
 }
@@ -27,4 +28,15 @@ func (s sourceSettings) declare(m *worker.Mux) {
 	for _, source := range sources {
 		m.Source(source.Name)
 	}
+}
+
+// checkPatterns refuses a handler or a route that would never get an event of the source that it names.
+func (s sourceSettings) checkPatterns(w *worker.Worker) error {
+	sources, err := s.parse()
+	for _, source := range sources {
+		for _, pattern := range w.Patterns() {
+			err = cmp.Or(err, source.CheckPattern(pattern))
+		}
+	}
+	return err
 }

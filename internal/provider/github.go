@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -46,6 +48,25 @@ func (github) Read(header http.Header, body []byte) (event.Event, error) {
 		e.Type += "." + strings.ReplaceAll(action, " ", "_")
 	}
 	return e, requireHeaders(header, githubID, githubType)
+}
+
+// githubEventsWithoutAction are the events whose type is their bare name.
+var githubEventsWithoutAction = []string{
+	"create", "delete", "fork", "gollum", "page_build", "ping", "public", "push",
+	"repository_import", "security_and_analysis", "status", "team_add", "workflow_dispatch",
+}
+
+// checkPattern refuses a pattern that has an action where the event has none, or the other way round.
+func (github) checkPattern(source, eventType string) error {
+	name, _, hasAction := strings.Cut(eventType, ".")
+	switch bare := slices.Contains(githubEventsWithoutAction, name); {
+	case bare && hasAction:
+		return fmt.Errorf("GitHub's %s has no action; write %s:%[1]s", name, source)
+	case !bare && !hasAction && !strings.Contains(name, "*"):
+		return fmt.Errorf("GitHub's types end in their action; write %s:%s.* for all actions, or %[1]s:%[2]s* for an event that has none", source, name)
+	default:
+		return nil
+	}
 }
 
 func (g github) Sign(e event.Event, secret string) http.Header {

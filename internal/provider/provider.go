@@ -99,6 +99,17 @@ func (s Source) ParseSecrets(list string) (secrets []string, err error) {
 	return secrets, nil
 }
 
+// CheckPattern returns an error for a pattern of this source that is known to match none of its events.
+func (s Source) CheckPattern(pattern string) error {
+	eventType, ofSource := strings.CutPrefix(pattern, s.Name+":")
+	if g, isGitHub := s.Scheme.(github); isGitHub && ofSource {
+		if err := g.checkPattern(s.Name, eventType); err != nil {
+			return fmt.Errorf("nothing can match %s: %w", pattern, err)
+		}
+	}
+	return nil
+}
+
 // Verify returns nil if any of the secrets signed the request.
 func (s Source) Verify(header http.Header, body []byte, secrets []string) error {
 	for _, secret := range secrets {

@@ -66,3 +66,15 @@ func TestParseRefusesWithoutRepeatingASecret(t *testing.T) {
 		}
 	}
 }
+
+func TestAGitHubPatternThatCannotMatchIsRefused(t *testing.T) {
+	source := provider.Source{Name: "code", Scheme: provider.Schemes["github"]}
+	for pattern, want := range map[string]string{
+		"code:issues": "write code:issues.* ", "code:pull_request": "write code:pull_request.* ", "code:push.*": "write code:push",
+		"code:push": "", "code:issues.*": "", "code:issues.opened": "", "code:*": "", "code:*.opened": "", "code:newer*": "", "*": "", "clerk:issues": "",
+	} {
+		if err := source.CheckPattern(pattern); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", pattern, err, want)
+		}
+	}
+}
