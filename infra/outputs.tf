@@ -1,8 +1,11 @@
 locals {
   door_urls = [for door in aws_lambda_function_url.door : trimsuffix(door.function_url, "/")]
 
-  command_settings = [for name, value in merge(local.settings.common, { AWS_REGION = local.region, STRIPE_WEBHOOK_SECRET = local.stripe_secret }) :
-    "${name}=${value}" if value != null
+  # Commands get the functions' settings, so that connect sees the routes and forget reaches the database.
+  # Stripe's read key is left out, because connect would take it in place of asking for one that may write.
+  command_settings = [
+    for name, value in merge({ AWS_REGION = local.region }, local.settings.common, local.settings.worker, local.settings.door) :
+    "${name}='${replace(value, "'", "'\\''")}'" if !contains(["STRIPE_API_KEY", "HOOKONCE_ASK_STRIPE"], name)
   ]
 
   store_commands = { for path in toset(flatten([for parameters in local.parameters : values(parameters)])) :
@@ -28,7 +31,7 @@ output "source_urls" {
 output "next_steps" {
   description = "What is left to do after an apply: store each secret, connect Stripe, and prove the stack."
   value = join("\n", concat(
-    ["\nPoint the hookonce command at this stack:\n  export ${join(" ", local.command_settings)}\n"],
+    ["\nPoint the hookonce command at this stack:\n  export ${join("\n  export ", local.command_settings)}\n"],
     [for name, path in merge(values(local.parameters)...) : <<-TEXT
       Store ${name} (run this, paste the value, press Enter):
         ${local.store_commands[path]}
@@ -42,7 +45,7 @@ output "next_steps" {
     TEXT
     ],
     [for pair in setproduct(local.door_urls, keys(var.sources)) : "Add this webhook endpoint in ${pair[1]}:\n  ${pair[0]}/in/${pair[1]}\n"],
-    [for url in compact([var.database_url]) : "Make the schema in your database:\n  HOOKONCE_DATABASE_URL=${url} hookonce sync\n"],
+    [for url in compact([var.database_url]) : "Make the schema in your database:\n  hookonce sync\n"],
     ["Confirm the subscription to the alarm topic, then prove the stack:\n  hookonce doctor --probe --alarm\n"],
   ))
 }

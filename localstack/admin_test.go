@@ -1,6 +1,7 @@
 package localstack
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 
@@ -16,8 +17,12 @@ func TestNextStepsProveTheStack(t *testing.T) {
 	sh := newShop(t, deployed(t))
 	parameters := ssm.NewFromConfig(configAt(motoURL))
 	try(parameters.DeleteParameter(t.Context(), &ssm.DeleteParameterInput{Name: aws.String(webhookParameter)})).must(t)
+	env := sh.env(sh.admin)
+	for _, export := range regexp.MustCompile(`export (\w+)='(.*)'`).FindAllStringSubmatch(sh.Module.NextSteps, -1) {
+		env = append(env, export[1]+"="+export[2])
+	}
 
-	hookonce(t, append(sh.env(sh.admin), "STRIPE_API_KEY="+apiKey), "connect")
+	hookonce(t, append(env, "STRIPE_API_KEY="+apiKey), "connect")
 	stored := try(parameters.GetParameter(t.Context(), &ssm.GetParameterInput{Name: aws.String(webhookParameter), WithDecryption: aws.Bool(true)})).must(t)
 	if !strings.HasPrefix(*stored.Parameter.Value, "whsec_") {
 		t.Fatal("connect stored no signing secret where the door reads it")
@@ -30,7 +35,8 @@ func TestNextStepsProveTheStack(t *testing.T) {
 	})).must(t)
 
 	server := sh.startContainer(t, "serve")
-	sh.administer(t, "doctor", "--probe", "--alarm", "--url", server.url, "--mail-to", "ops@shop.example")
+	hookonce(t, env, "sync")
+	hookonce(t, env, "doctor", "--probe", "--alarm", "--url", server.url, "--mail-to", "ops@shop.example")
 	sh.awaitIdle(t)
 	checkCount(t, "changes of the test alarm, off and then on", sh.admin.succeeded("SetAlarmState"), 2)
 	checkCount(t, "test emails", server.aws.succeeded("SendEmail"), 1)

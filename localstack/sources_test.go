@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/http"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -16,20 +15,10 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// awsCLI runs the AWS command line against LocalStack, as a sender that shares no code with hookonce.
-func awsCLI(t *testing.T, args ...string) {
-	t.Helper()
-	cmd := exec.CommandContext(t.Context(), "../.tools/awscli/bin/aws", append(args, "--region", region, "--endpoint-url", localstackURL)...)
-	cmd.Env = append(newRecorder(t).Env(), "HOME="+workDir)
-	if out, err := cmd.CombinedOutput(); err != nil {
-		t.Fatalf("aws %v: %v\n%s", args, err, out)
-	}
-}
-
 // fromEventBridge queues a payment as the module's rule does. The emulators do not carry events between them.
 func (sh *shop) fromEventBridge(t *testing.T, p payment) {
 	t.Helper()
-	awsCLI(t, "sqs", "send-message", "--queue-url", sh.queueURL("stripe"), "--message-body", fmt.Sprintf(
+	(&senders{t: t}).aws("sqs", "send-message", "--queue-url", sh.queueURL("stripe"), "--message-body", fmt.Sprintf(
 		`{"version":"0","id":%q,"detail-type":"payment_intent.succeeded","source":%q,"account":%q,"time":"2027-01-04T10:00:00Z","region":%q,"resources":[],"detail":%s}`,
 		rand.Text(), partnerSource, account, region, p.body))
 }
@@ -39,7 +28,7 @@ func (sh *shop) upload(t *testing.T) string {
 	t.Helper()
 	id := rand.Text()
 	entry := `{"Id":"%d","MessageBody":"try %[1]d","MessageAttributes":{"upload-id":{"DataType":"String","StringValue":%[2]q}}}`
-	awsCLI(t, "sqs", "send-message-batch", "--queue-url", sh.queueURL("uploads"), "--entries", "["+fmt.Sprintf(entry, 1, id)+","+fmt.Sprintf(entry, 2, id)+"]")
+	(&senders{t: t}).aws("sqs", "send-message-batch", "--queue-url", sh.queueURL("uploads"), "--entries", "["+fmt.Sprintf(entry, 1, id)+","+fmt.Sprintf(entry, 2, id)+"]")
 	return "uploads:" + id
 }
 

@@ -136,6 +136,18 @@ run "ses_is_limited_to_the_sender_with_or_without_its_name" {
   }
 }
 
+run "next_steps_quote_for_the_shell" {
+  variables {
+    mail_url  = "ses://"
+    mail_from = "Sam's $hop <billing@shop.example>"
+  }
+
+  assert {
+    condition     = strcontains(output.next_steps, "export HOOKONCE_MAIL_FROM='Sam'\\''s $hop <billing@shop.example>'\n")
+    error_message = "A pasted setting must reach the command as it was given."
+  }
+}
+
 run "a_users_additions_are_passed_on" {
   variables {
     environment        = { ORDERS_TABLE = "orders", OTEL_EXPORTER_OTLP_ENDPOINT = "https://traces.example:4318" }
