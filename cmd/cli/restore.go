@@ -65,14 +65,16 @@ type restoreFinishCommand struct {
 	sharedSettings
 	workerSettings
 	jsonFlag
-	WithoutStripe bool          `help:"Fetch no events: the stack takes none from Stripe, or reconcile has booked them."`
-	Wait          time.Duration `default:"2m" help:"Give up once the workers have booked nothing for this long."`
+	Damaged        string        `placeholder:"TABLE" xor:"damaged" help:"A copy of the table as it was when the workers stopped, which has the events of other sources than Stripe."`
+	WithoutDamaged bool          `xor:"damaged" help:"There is no such copy. Events of other sources than Stripe stay lost, and a retry of one may repeat its effects."`
+	WithoutStripe  bool          `help:"Fetch no events: the stack takes none from Stripe, or reconcile has booked them."`
+	Wait           time.Duration `default:"2m" help:"Give up once the workers have booked nothing for this long."`
 }
 
 func (*restoreFinishCommand) Help() string {
 	return `It needs a key that may read Stripe's events, and the workers' handlers and routes, which decide the events that it books. It can be repeated.
 
-  STRIPE_API_KEY=rk_live_… hookonce restore finish`
+  STRIPE_API_KEY=rk_live_… hookonce restore finish --damaged hookonce-damaged`
 }
 
 func (c *restoreFinishCommand) Run(ctx context.Context, a *app) error {
@@ -80,7 +82,10 @@ func (c *restoreFinishCommand) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	source := restore.Source{Patience: c.Wait}
+	if c.Damaged == "" && !c.WithoutDamaged || c.Damaged == c.Name {
+		return errors.New("--damaged: name a copy of the table from before the restore, as docs/restore.md makes one, or give --without-damaged")
+	}
+	source := restore.Source{Damaged: c.Damaged, Patience: c.Wait}
 	if !c.WithoutStripe {
 		if c.StripeAPIKey == "" {
 			return errors.New("STRIPE_API_KEY: not set; give a restricted key that may read events, or --without-stripe")

@@ -52,6 +52,8 @@ type Request struct {
 	Replaces string
 	// Cache saves compressing the event's body again.
 	Cache pack.Cache
+
+	restoredUntil time.Time
 }
 
 // Apply runs work and commits what it staged together with the event's claim, or commits nothing.
@@ -95,7 +97,7 @@ func (g *Guard) Apply(ctx context.Context, req Request, work func(*Tx) error) er
 		}
 
 		// What a restored table has lost is booked first and without effects, since those may have been sent.
-		if e.Time.Before(standing.Restore.Until) {
+		if req.restoredUntil = standing.Restore.Until; e.Time.Before(req.restoredUntil) {
 			req.Event.Backfill = true
 		} else if standing.Restore.Unfinished {
 			return unavailable(errRestoring)

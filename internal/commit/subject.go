@@ -13,6 +13,9 @@ import (
 // data if it is about someone who was forgotten, and it is backfill if a restored table had lost it.
 func (tx *Tx) Event() event.Event { return tx.request.Event }
 
+// RestoredUntil is the end of the time that a restored table has forgotten, or zero.
+func (tx *Tx) RestoredUntil() time.Time { return tx.request.restoredUntil }
+
 // setSubject makes the claim findable by whom the event is about, or redacts the event if they were forgotten.
 // What a forgotten customer buys afterwards is not redacted, so that they get their receipt.
 func (tx *Tx) setSubject(s personal.Subject, forgotten map[string]time.Time) {
@@ -53,12 +56,16 @@ func Entries(s personal.Subject, c table.Claim) (own table.About, links []table.
 const slowAttempt = time.Second
 
 // withSubject adds the event's links to its transaction, as far as that has room: a lookup must not fail an event.
-// A slow attempt also checks that the person was not forgotten meanwhile, since that erasure would miss this commit.
 func (tx *Tx) withSubject(writes []write) []write {
 	var more []table.Write
-	if time.Since(tx.began) > slowAttempt {
-		for _, id := range tx.subject.IDs() {
-			more = append(more, tx.guard.table.CheckForgotten(id, tx.forgotten[id]))
+	for _, id := range tx.subject.IDs() {
+		switch marked := tx.forgotten[id]; {
+		case tx.Claim.Erased && marked.IsZero() && id != tx.subject.Customer:
+			// The erasure did not know this purchase, whose refunds and disputes will name no customer.
+			more = append(more, tx.guard.table.MarkForgotten(id, tx.began))
+		case time.Since(tx.began) > slowAttempt:
+			// An erasure that has begun since the marks were read would miss this commit.
+			more = append(more, tx.guard.table.CheckForgotten(id, marked))
 		}
 	}
 	_, links := Entries(tx.subject, tx.Claim)

@@ -9,12 +9,13 @@ import (
 )
 
 var (
-	// personalFields describe a person or their means of payment, and are emptied whatever they hold.
-	personalFields = strings.Fields(`address billing_details business_name client_reference_id collected_information company custom_fields
-		customer_address customer_details customer_name customer_phone customer_shipping customer_tax_ids description dob
-		evidence individual individual_name last_payment_error last_setup_error name next_action owner
+	// personalFields describe a person or their means of payment, and are emptied whatever they hold, as
+	// is any field that ends in _name.
+	personalFields = strings.Fields(`address billing_details client_reference_id collected_information company custom_fields
+		customer_address customer_details customer_phone customer_shipping customer_tax_ids description dob
+		evidence individual last_payment_error last_setup_error name next_action owner
 		payment_method_details phone shipping shipping_details source sources tax_ids
-		account_holder_name address_city address_line1 address_line2 address_state address_zip card comment exp_month exp_year
+		address_city address_line1 address_line2 address_state address_zip card comment exp_month exp_year
 		footer memo value`)
 	// referenceFields hold IDs that a seller may have chosen, and so may have any form.
 	referenceFields = strings.Fields("id customer price product plan lookup_key number")
@@ -41,7 +42,7 @@ func appendRedacted(out []byte, key string, value gjson.Result, ownerKey string)
 	switch {
 	case key == "client_reference_id" && ownerKey == "client_reference_id":
 		return append(out, value.Raw...)
-	case slices.Contains(personalFields, key):
+	case slices.Contains(personalFields, key), strings.HasSuffix(key, "_name"):
 		return append(out, "null"...)
 	case key == "metadata" && value.IsObject():
 		return appendMetadata(out, value, ownerKey)

@@ -74,7 +74,7 @@ func Of(e event.Event, ownerKey string) (s Subject) {
 	case "customer":
 		s.Object, s.Customer = id, id
 	case "payment_intent", "checkout.session", "invoice", "subscription":
-		s.Object = id
+		s.Object = cmp.Or(id, s.Customer) // an upcoming invoice has no ID
 	case "charge":
 		s.Object = cmp.Or(intent, id)
 	default:

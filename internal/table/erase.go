@@ -14,7 +14,18 @@ const forgottenPrefix = "forgotten#"
 func (t *Table) MarkForgotten(id string, at time.Time) Write {
 	it := newItem(forgottenPrefix + id)
 	it["time"] = millis(at)
+	it["lk"], it["ls"] = str(aboutPrefix+id), str(markPosition(at))
 	return t.putIf(it, condition{})
+}
+
+func markPosition(at time.Time) string { return forgottenPrefix + sortable(at) }
+
+// MarkListed reports whether the index has caught up with a mark of that time or later. A mark stands
+// among its ID's entries for this purpose alone.
+func (t *Table) MarkListed(ctx context.Context, id string, at time.Time) (bool, error) {
+	keys, err := t.queryKeys(ctx, listIndex, "lk = :key AND ls BETWEEN :mark AND :last",
+		item{":key": str(aboutPrefix + id), ":mark": str(markPosition(at)), ":last": str(forgottenPrefix + "~")})
+	return len(keys) > 0, err
 }
 
 // Forgotten returns when the ID was marked, or the zero time.

@@ -136,6 +136,16 @@ func (t *Table) EntriesAbout(ctx context.Context, customer, object string) ([]En
 }
 
 func (t *Table) entries(ctx context.Context, in index, keys string, values item) (entries []Entry, err error) {
+	pks, err := t.queryKeys(ctx, in, keys, values)
+	for _, pk := range pks {
+		if !strings.HasPrefix(pk, forgottenPrefix) {
+			entries = append(entries, readEntry(pk))
+		}
+	}
+	return entries, err
+}
+
+func (t *Table) queryKeys(ctx context.Context, in index, keys string, values item) (pks []string, err error) {
 	pages := dynamodb.NewQueryPaginator(t.db, &dynamodb.QueryInput{
 		TableName: t.name, IndexName: &in.name, KeyConditionExpression: aws.String(keys), ExpressionAttributeValues: values,
 	})
@@ -145,8 +155,8 @@ func (t *Table) entries(ctx context.Context, in index, keys string, values item)
 			return nil, fmt.Errorf("look up in table %s: %w", *t.name, err)
 		}
 		for _, key := range page.Items {
-			entries = append(entries, readEntry(text(key, "pk")))
+			pks = append(pks, text(key, "pk"))
 		}
 	}
-	return entries, nil
+	return pks, nil
 }

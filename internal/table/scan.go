@@ -3,10 +3,13 @@ package table
 import (
 	"context"
 	"fmt"
+	"maps"
 	"strings"
+	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/hookonce/hookonce/event"
 )
@@ -64,6 +67,48 @@ func (p *Page) add(it item) error {
 		p.Format1Effects = append(p.Format1Effects, readEffect(it))
 	}
 	return nil
+}
+
+// HoldsFormat1 reports whether 0.1 wrote an event or an effect that is still kept, or created a record of one of the
+// kinds. It reads only the start of each list, which is where the oldest items stand.
+func (t *Table) HoldsFormat1(ctx context.Context, kinds ...string) (bool, error) {
+	var lists []string
+	for _, kind := range kinds {
+		lists = append(lists, recordList(kind))
+	}
+	for _, state := range []string{Applied, Unhandled, Failed, Dismissed} {
+		lists = append(lists, eventList(state))
+	}
+	for _, state := range []string{Pending, Sent, Dead, Uncertain, Dismissed} {
+		lists = append(lists, effectList(state))
+	}
+	var (
+		calls errgroup.Group
+		found atomic.Bool
+	)
+	for _, name := range lists {
+		calls.Go(func() error {
+			old, err := t.beginsInFormat1(ctx, name)
+			found.CompareAndSwap(false, old)
+			return err
+		})
+	}
+	err := calls.Wait()
+	return found.Load(), err
+}
+
+// beginsInFormat1 also recognises a record or an effect that has been rewritten in a later format.
+func (t *Table) beginsInFormat1(ctx context.Context, name string) (bool, error) {
+	for it, err := range list(ctx, t, shardCursors(listIndex, name, true), strings.Clone, maps.Clone[item]) {
+		switch pk := text(it, "pk"); {
+		case strings.HasPrefix(pk, recordList("")):
+			return readRecord(it).Created.IsZero(), nil
+		case strings.HasPrefix(pk, effectPrefix) && number(it, "v") != 1:
+			it, err = t.get(ctx, claimPrefix+text(it, "event"))
+		}
+		return number(it, "v") == 1, err //nolint:staticcheck // only the first item counts
+	}
+	return false, nil
 }
 
 // Migration is how far `hookonce migrate` has come.

@@ -29,13 +29,11 @@ func New(cfg aws.Config, stack string) *Directory {
 // Show takes an email address, an owner, or the ID of a customer, payment, Checkout Session, invoice or
 // subscription. If the table knows nothing of it, the error wraps ops.ErrNotFound.
 func (d *Directory) Show(ctx context.Context, who string) (Person, error) {
-	// A scan goes by the hash of the key, so a few items are a fair sample.
-	const sample = 25
-	_, unmigrated, err := d.migrationState(ctx, sample)
+	_, unmigrated, err := d.migrationState(ctx)
 	if err != nil {
 		return Person{}, err
 	}
-	found, err := d.find(ctx, who, false)
+	found, err := d.find(ctx, cleanWho(who), nil)
 	if err != nil {
 		return Person{}, err
 	}

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/hookonce/hookonce/cmd/internal/ops"
 	"github.com/hookonce/hookonce/internal/table"
 	"github.com/hookonce/hookonce/worker/billing"
@@ -19,12 +17,10 @@ import (
 const maxWho = 1000
 
 // find reads what belongs to the person whom who names. An ID of Stripe's names its customer, or for a guest
-// everyone with that purchase's address. An address or an owner names everyone who has it.
-//
-// Someone who bought credits for an owner counts as that owner. With ownOnly, they do not if they have another owner.
-func (d *Directory) find(ctx context.Context, who string, ownOnly bool) (*holdings, error) {
+// everyone with that purchase's address. An address or an owner names everyone who has it, except by the leads in skip.
+func (d *Directory) find(ctx context.Context, who string, skip map[table.Entry]lead) (*holdings, error) {
 	s := d.newSearch(ctx)
-	who = strings.TrimPrefix(strings.TrimSpace(who), table.Mailto)
+	s.skip = skip
 	if who == "" || len(who) > maxWho || !utf8.ValidString(who) {
 		return &s.holdings, nil
 	}
@@ -32,7 +28,7 @@ func (d *Directory) find(ctx context.Context, who string, ownOnly bool) (*holdin
 	switch {
 	case err != nil:
 	case s.customers[who], strings.HasPrefix(who, "cus_"):
-	case s.objects[who] && len(s.customers) == 0:
+	case s.isGuestPurchase(who):
 		err = s.run(func() {
 			for address := range maps.Clone(s.addresses) {
 				s.followAddress(address)
@@ -40,7 +36,7 @@ func (d *Directory) find(ctx context.Context, who string, ownOnly bool) (*holdin
 		})
 	case !s.objects[who]:
 		err = s.run(func() {
-			s.followOwner(who, ownOnly)
+			s.followOwner(who)
 			if strings.Contains(who, "@") {
 				s.followAddress(strings.ToLower(who))
 			}
@@ -48,6 +44,11 @@ func (d *Directory) find(ctx context.Context, who string, ownOnly bool) (*holdin
 	}
 	return &s.holdings, err
 }
+
+// cleanWho takes an address also as the list of effects shows it.
+func cleanWho(who string) string { return strings.TrimPrefix(strings.TrimSpace(who), table.Mailto) }
+
+func (h *holdings) isGuestPurchase(id string) bool { return h.objects[id] && len(h.customers) == 0 }
 
 // run calls start, and waits for all that follows from it.
 func (s *search) run(start func()) error {
@@ -57,43 +58,47 @@ func (s *search) run(start func()) error {
 	return s.calls.Wait()
 }
 
+// lead is the address or else the owner under which an entry was found.
+type lead struct{ address, owner string }
+
+func (s *search) followLead(entry table.Entry, by lead) {
+	if _, skipped := s.skip[entry]; !skipped {
+		s.leads[entry] = by
+		s.followEntries([]table.Entry{entry})
+	}
+}
+
 func (s *search) followAddress(address string) {
 	visit(s, "address "+address, func() ([]table.Entry, error) { return s.table.EntriesNamed(s.ctx, table.AddressName(address)) },
 		func(entries []table.Entry) {
 			s.addresses[address] = true
-			s.followEntries(entries)
+			for _, entry := range entries {
+				s.followLead(entry, lead{address: address})
+			}
 		})
 	s.visitEmails("to", address, func(e table.Effect) { s.effects[e.ID] = e })
 }
 
-func (s *search) followOwner(owner string, ownOnly bool) {
+func (s *search) followOwner(owner string) {
 	visit(s, "owner "+owner, func() ([]table.Entry, error) { return s.table.EntriesNamed(s.ctx, table.OwnerName(owner)) },
 		func(entries []table.Entry) {
 			for _, entry := range entries {
-				visit(s, fmt.Sprint("owned ", entry), func() (bool, error) { return s.isOwners(entry, owner, ownOnly) }, func(owned bool) {
+				visit(s, fmt.Sprint("owned ", entry), func() (bool, error) { return s.hasOwner(entry, owner) }, func(owned bool) {
 					if owned {
-						s.followEntries([]table.Entry{entry})
+						s.followLead(entry, lead{owner: owner})
 					}
 				})
 			}
 		})
 }
 
-// isOwners checks an entry against its record, whose owner may have changed since the entry was made.
-func (s *search) isOwners(entry table.Entry, owner string, ownOnly bool) (bool, error) {
+// hasOwner checks an entry against its record, whose owner may have changed since the entry was made.
+func (s *search) hasOwner(entry table.Entry, owner string) (bool, error) {
 	if entry.Event != "" {
 		return true, nil
 	}
 	r, err := s.table.Record(s.ctx, entry.Kind, entry.ID)
-	if err != nil || strings.TrimSpace(r.Owner()) != owner {
-		return false, err
-	}
-	id := gjson.GetBytes(r.Data, "customer").Str
-	if !ownOnly || id == "" {
-		return true, nil
-	}
-	payer, err := s.table.Record(s.ctx, billing.KindCustomer, id)
-	return payer.Owner() == "" || payer.Owner() == owner, err
+	return strings.TrimSpace(r.Owner()) == owner, err
 }
 
 func isBillings(kind string) bool { return slices.Contains(billing.Kinds(), kind) }

@@ -2,6 +2,7 @@ package customers
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,17 +10,18 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/hookonce/hookonce/internal/backoff"
 	"github.com/hookonce/hookonce/internal/table"
 	"github.com/hookonce/hookonce/worker/billing"
 	"github.com/hookonce/hookonce/worker/postgres"
 )
 
-// Forget carries out the plan. The names by which the person is found go last, so a run that fails can be repeated.
+// Forget carries out the plan. Whatever leads to an item is erased after that item, so a run that fails can be repeated.
 func (d *Directory) Forget(ctx context.Context, plan Erasure) error {
 	if err := plan.Check(ctx); err != nil {
+		return err
+	}
+	if err := d.eraseTimers(ctx, plan.found); err != nil {
 		return err
 	}
 	found, err := d.markForgotten(ctx, plan)
@@ -29,39 +31,94 @@ func (d *Directory) Forget(ctx context.Context, plan Erasure) error {
 	if len(found.obstacles()) > 0 {
 		return ErrObstacles
 	}
+	if err := d.eraseTimers(ctx, found); err != nil {
+		return err
+	}
+	found.leads = plan.found.leads
+
+	// A guest's purchase leads to their others only while it has the address, so it goes last.
+	named := d.newSearch(ctx)
+	if plan.found.objects[plan.who] {
+		if err := named.run(func() { named.followObject(plan.who) }); err != nil {
+			return err
+		}
+	}
+	if !named.isGuestPurchase(plan.who) {
+		return d.erase(ctx, found, plan.Database)
+	}
+	found.remove(&named.holdings)
+	if err := d.erase(ctx, found, plan.Database); err != nil {
+		return err
+	}
+	return d.erase(ctx, &named.holdings, plan.Database)
+}
+
+// remove takes out the items that other has too.
+func (h *holdings) remove(other *holdings) {
+	deleteKeys(h.claims, other.claims)
+	deleteKeys(h.records, other.records)
+	deleteKeys(h.effects, other.effects)
+	deleteKeys(h.links, other.links)
+}
+
+func deleteKeys[K comparable, V, W any](from map[K]V, keys map[K]W) {
+	maps.DeleteFunc(from, func(key K, _ V) bool { _, listed := keys[key]; return listed })
+}
+
+func (d *Directory) erase(ctx context.Context, found *holdings, database *postgres.DB) error {
+	deleteEffect := func(_ string, e table.Effect) error { return d.write(ctx, d.table.DeleteEffect(e)) }
+	deleteKeys(found.effects, found.waitingTimers())
+	// An email that none of the person's events caused is found only through the address in their records.
+	strays := maps.Clone(found.effects)
+	maps.DeleteFunc(strays, func(_ string, e table.Effect) bool { _, known := found.claims[e.Event]; return known })
+	deleteKeys(found.effects, strays)
+	if err := forEach(strays, deleteEffect); err != nil {
+		return err
+	}
 	erased, err := d.eraseRecords(ctx, found)
-	if err == nil && plan.Database != nil {
-		err = plan.Database.Erase(ctx, erased, slices.Collect(maps.Keys(found.claims)))
+	if err == nil && database != nil {
+		err = database.Erase(ctx, erased, slices.Collect(maps.Keys(found.claims)))
 	}
 	if err != nil {
 		return err
 	}
-	if err := forEach(found.effects, func(_ string, e table.Effect) error { return d.write(ctx, d.table.DeleteEffect(e)) }); err != nil {
+	if err := forEach(found.effects, deleteEffect); err != nil {
 		return err
 	}
 	if err := forEach(found.claims, func(key string, _ table.Claim) error { return d.write(ctx, d.table.DeletePayload(key)) }); err != nil {
 		return err
 	}
-	return d.eraseNames(ctx, found, plan.asked)
+	return d.eraseNames(ctx, found)
 }
 
-// eraseNames leaves the address that the operator asked for to the end, so that it finds the person until all is done.
-func (d *Directory) eraseNames(ctx context.Context, found *holdings, asked table.Name) error {
-	eraseClaims := func(withAsked bool) error {
-		return forEach(found.claims, func(key string, c table.Claim) error {
-			if (c.About.Name == asked) != withAsked {
+// eraseNames leaves the leads to the end, so that what the operator asked for finds the person until all is done.
+func (d *Directory) eraseNames(ctx context.Context, found *holdings) error {
+	lastClaims, lastLinks := map[string]bool{}, map[table.Entry]bool{}
+	for entry := range found.leads {
+		if entry.IsLink() {
+			lastLinks[entry] = true
+		} else {
+			lastClaims[entry.Event] = true
+		}
+	}
+	for _, last := range []bool{false, true} {
+		claimsErr := forEach(found.claims, func(key string, _ table.Claim) error {
+			if lastClaims[key] != last {
 				return nil
 			}
 			return d.eraseClaim(ctx, key)
 		})
+		linksErr := forEach(found.links, func(link table.Entry, _ bool) error {
+			if lastLinks[link] != last {
+				return nil
+			}
+			return d.write(ctx, d.table.RemoveName(link))
+		})
+		if err := cmp.Or(claimsErr, linksErr); err != nil {
+			return err
+		}
 	}
-	if err := eraseClaims(false); err != nil {
-		return err
-	}
-	if err := forEach(found.links, func(link table.Entry, _ bool) error { return d.write(ctx, d.table.RemoveName(link)) }); err != nil {
-		return err
-	}
-	return eraseClaims(true)
+	return nil
 }
 
 // markForgotten makes workers redact the person's events from now on. It then reads the person's items again, which
@@ -71,13 +128,16 @@ func (d *Directory) markForgotten(ctx context.Context, plan Erasure) (*holdings,
 	for {
 		unmarked := maps.Clone(found.customers)
 		maps.Copy(unmarked, found.objects)
-		maps.DeleteFunc(unmarked, func(id string, _ bool) bool { return marked[id] })
+		deleteKeys(unmarked, marked)
 		if len(unmarked) == 0 {
 			return found, nil
 		}
+		maps.Copy(marked, unmarked)
 		err := forEach(unmarked, func(id string, _ bool) error { return d.write(ctx, d.table.MarkForgotten(id, now)) })
 		if err == nil {
-			maps.Copy(marked, unmarked)
+			err = forEach(unmarked, func(id string, _ bool) error { return d.awaitIndex(ctx, id, now) })
+		}
+		if err == nil {
 			err = backoff.Sleep(ctx, plan.Settle)
 		}
 		if err == nil {
@@ -87,6 +147,22 @@ func (d *Directory) markForgotten(ctx context.Context, plan Erasure) (*holdings,
 			return nil, err
 		}
 	}
+}
+
+// maxLag is how long an erasure waits for the index.
+const maxLag = 2 * time.Minute
+
+// awaitIndex returns once the index lists a mark, which shows that it has caught up with what was written before.
+func (d *Directory) awaitIndex(ctx context.Context, id string, marked time.Time) error {
+	for deadline := time.Now().Add(maxLag); time.Now().Before(deadline); {
+		if listed, err := d.table.MarkListed(ctx, id, marked); listed || err != nil {
+			return err
+		}
+		if err := backoff.Sleep(ctx, 200*time.Millisecond); err != nil {
+			return err
+		}
+	}
+	return errors.New("the table's index is minutes behind, so an erasure could miss something; run this again later")
 }
 
 func (d *Directory) findAgain(ctx context.Context, before *holdings) (*holdings, error) {
@@ -107,7 +183,7 @@ func (d *Directory) findAgain(ctx context.Context, before *holdings) (*holdings,
 
 // eraseRecords raises the version of each record that it changes, so that no older copy can replace it anywhere.
 func (d *Directory) eraseRecords(ctx context.Context, found *holdings) (erased []postgres.Record, err error) {
-	for key := range found.records {
+	for _, key := range found.recordsWithLeadsLast() {
 		if !isBillings(key.kind) || key.kind == billing.KindCredits {
 			continue
 		}
@@ -142,36 +218,4 @@ func (d *Directory) eraseClaim(ctx context.Context, key string) error {
 		c.Erased, c.About.Name, c.Error = true, "", ""
 		return d.table.Commit(ctx, []table.Write{d.table.PutClaim(*c, c.Attempt)})
 	})
-}
-
-// writers is how many writes are under way at once.
-const writers = 16
-
-func forEach[K comparable, V any](items map[K]V, do func(K, V) error) error {
-	var calls errgroup.Group
-	calls.SetLimit(writers)
-	for key, value := range items {
-		calls.Go(func() error { return do(key, value) })
-	}
-	return calls.Wait()
-}
-
-func (d *Directory) write(ctx context.Context, writes ...table.Write) error {
-	return retryRaces(ctx, func() error { return d.table.Commit(ctx, writes) })
-}
-
-// retryRaces repeats an attempt whose transaction lost a race or was throttled.
-func retryRaces(ctx context.Context, attempt func() error) error {
-	const maxTries = 8
-	for tries := 1; ; tries++ {
-		err := attempt()
-		if _, canceled := errors.AsType[*table.CanceledError](err); !canceled {
-			return err
-		} else if tries == maxTries {
-			return fmt.Errorf("something else keeps changing an item; run this again: %w", err)
-		}
-		if err := backoff.Sleep(ctx, backoff.Delay(10*time.Millisecond, time.Second, tries)); err != nil {
-			return err
-		}
-	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -16,6 +17,7 @@ import (
 	"github.com/hookonce/hookonce/cmd/internal/customers"
 	"github.com/hookonce/hookonce/cmd/internal/ops"
 	"github.com/hookonce/hookonce/event"
+	"github.com/hookonce/hookonce/internal/table"
 	"github.com/hookonce/hookonce/internal/testkit/awstest"
 	"github.com/hookonce/hookonce/internal/testkit/local"
 	"github.com/hookonce/hookonce/internal/testkit/pgtest"
@@ -148,49 +150,126 @@ func TestForgetWaitsForFailedEventsAndOpenEffects(t *testing.T) {
 	}
 }
 
-func TestAForgetThatIsCutOffAnywhereCanBeRepeated(t *testing.T) {
+func TestBillingsOwnTimerIsNoObstacleAndStillFires(t *testing.T) {
 	t.Parallel()
 	s := newShop(t)
-	for allowed, finished := int64(0), false; !finished; allowed += 2 {
-		name := "jane" + string(rune('a'+allowed/2))
-		s.deliver(payment("pi_"+name[4:], "cus_"+name[4:], name), refunded("pi_"+name[4:], "cus_"+name[4:], name))
-		ctx, cancel := context.WithCancel(t.Context())
-		var writes atomic.Int64
-		s.Intercept(func(c awstest.Call) awstest.Reply {
-			if c.Op == "TransactWriteItems" && ctx.Err() == nil && writes.Add(1) > allowed {
-				cancel()
-				return awstest.Lost
-			}
-			return c.Forward()
-		})
-		plan := must(s.PlanForget(ctx, name+"@example.com"))
-		plan.Settle = 0
-		finished = s.Forget(ctx, plan) == nil
-		cancel()
-		if err := s.forget(name + "@example.com"); err != nil && !errors.Is(err, ops.ErrNotFound) {
-			t.Fatal(err)
-		}
-		if left := traces(t, s.Name, name); len(left) > 0 {
-			t.Fatalf("after a cut at write %d, the name is still in %v", allowed, left)
-		}
+	charge := paidWithCardOf("jane", "pi_1", "cus_j", "")
+	s.deliver(stripeEvent(charge.Type, gjson.ParseBytes(charge.Content()).Value().(fields), fields{"receipt_email": nil, "description": "For jane"}))
+	if err := s.forget("jane@example.com"); err != nil {
+		t.Fatal(err)
+	}
+	timers, _, _ := ops.Take(s.Table.Effects(t.Context(), table.Scheduled), 0)
+	if left := traces(t, s.Name, "jane"); len(left) > 0 || len(timers) != 1 {
+		t.Fatalf("the name is still in %v, and %d timers are left", left, len(timers))
+	}
+	timers[0].Due = time.Now()
+	if err := s.Table.Swap(t.Context(), timers[0].Token, timers[0]); err != nil {
+		t.Fatal(err)
+	}
+	awstest.Eventually(t, "the timer's event is applied", func() bool {
+		claim := must(s.Table.Claim(t.Context(), timers[0].OutcomeKey()))
+		return claim != nil && claim.State == table.Applied && len(claim.Effects) == 0
+	})
+}
+
+func TestEventsWithoutARecordAreErasedAndStayErased(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	upcoming := func() event.Event {
+		return stripeEvent("invoice.upcoming", fields{"object": "invoice", "customer": "cus_j", "customer_email": "jane@example.com"})
+	}
+	s.deliver(payment("pi_1", "cus_j", "jane"), upcoming())
+	if err := s.forget("cus_j"); err != nil {
+		t.Fatal(err)
+	}
+	// A dispute names no customer, and this one's payment was unknown at the time of the erasure.
+	s.deliver(upcoming(), payment("pi_missed", "cus_j", "jane"), stripeEvent("charge.dispute.created", fields{
+		"id": "dp_1", "object": "dispute", "payment_intent": "pi_missed", "charge": "ch_1", "amount": 2000, "currency": "usd",
+		"status": "needs_response", "evidence": fields{"customer_name": "jane"},
+	}), stripeEvent("payment_method.attached", fields{"id": "pm_1", "object": "payment_method", "customer": "cus_j", "sofort": fields{"first_name": "jane"}}))
+	if left := traces(t, s.Name, "jane"); len(left) > 0 {
+		t.Errorf("the name is in %v", left)
 	}
 }
 
-func TestForgettingAnOwnerSparesSomeoneElseWhoBoughtForThem(t *testing.T) {
+func TestForgetWaitsForAnIndexThatLags(t *testing.T) {
 	t.Parallel()
 	s := newShop(t)
-	s.deliver(customer("cus_j", "jane", "user_1"), customer("cus_o", "otto", "user_2"),
-		payment("pi_gift", "cus_o", "otto", fields{"metadata": fields{"credits": "100", "credits_for": "user_1"}}))
-	before := traces(t, s.Name, "otto")
-	if p := s.show("user_1"); len(p.Purchases) != 1 {
-		t.Errorf("the owner does not lead to the gift: %+v", p)
-	}
-	if err := s.forget("user_1"); err != nil {
+	s.deliver(payment("pi_1", "cus_j", "jane"))
+	plan := must(s.PlanForget(t.Context(), "cus_j"))
+	s.deliver(refunded("pi_1", "cus_j", "jane"))
+
+	// Until it has caught up, the index lists nothing that is new since the plan.
+	caughtUp := time.Now().Add(time.Second)
+	s.Intercept(func(c awstest.Call) awstest.Reply {
+		if c.Op == "Query" && time.Now().Before(caughtUp) {
+			return awstest.JSON(http.StatusOK, fields{"Items": []any{}})
+		}
+		return c.Forward()
+	})
+	plan.Settle = 0
+	if err := s.Forget(t.Context(), plan); err != nil {
 		t.Fatal(err)
 	}
-	if jane, otto := traces(t, s.Name, "jane"), traces(t, s.Name, "otto"); len(jane) > 0 || !slices.Equal(otto, before) {
-		t.Errorf("the owner is still in %v, and the giver went from %v to %v", jane, before, otto)
+	if left := traces(t, s.Name, "jane"); len(left) > 0 {
+		t.Errorf("the name is still in %v", left)
 	}
+}
+
+func TestAForgetThatIsCutOffAnywhereCanBeRepeated(t *testing.T) {
+	t.Parallel()
+	for name, buy := range map[string]func(s *shop, name, n string) (who string){
+		"by address": func(s *shop, name, n string) string {
+			s.deliver(payment("pi_"+n, "cus_"+n, name), refunded("pi_"+n, "cus_"+n, name))
+			return name + "@example.com"
+		},
+		"by a guest's first purchase": func(s *shop, name, n string) string {
+			s.deliver(payment("pi_"+n, nil, name), payment("pi_2"+n, nil, name))
+			return "pi_" + n
+		},
+		"by a customer whom a queue's message mailed": func(s *shop, name, n string) string {
+			s.deliver(payment("pi_"+n, "cus_"+n, name), event.Event{Source: event.SQS, ID: n, Type: "message", Time: time.Now(), Body: []byte(n)})
+			return "cus_" + n
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newShop(t, func(m *worker.Mux) {
+				m.Handle("sqs:message", func(_ context.Context, e event.Event, tx *worker.Tx) error {
+					tx.Email(worker.Email{To: "jane" + string(e.Body) + "@example.com", Subject: "News", Text: "Hello."})
+					return nil
+				})
+			})
+			for allowed, finished := 1, false; !finished; allowed += 2 {
+				n := string(rune('a' + allowed/2))
+				who := buy(s, "jane"+n, n)
+				finished = s.forgetWithin(who, allowed)
+				if err := s.forget(who); err != nil && !errors.Is(err, ops.ErrNotFound) {
+					t.Fatal(err)
+				}
+				if left := traces(t, s.Name, "jane"+n); len(left) > 0 {
+					t.Fatalf("after a cut at write %d, the name is still in %v", allowed, left)
+				}
+			}
+		})
+	}
+}
+
+// forgetWithin cuts the erasure off after so many writes, and reports whether it finished.
+func (s *shop) forgetWithin(who string, allowed int) bool {
+	ctx, cancel := context.WithCancel(s.t.Context())
+	defer cancel()
+	var writes atomic.Int64
+	s.Intercept(func(c awstest.Call) awstest.Reply {
+		if c.Op == "TransactWriteItems" && ctx.Err() == nil && writes.Add(1) > int64(allowed) {
+			cancel()
+			return awstest.Lost
+		}
+		return c.Forward()
+	})
+	plan := must(s.PlanForget(ctx, who))
+	plan.Settle = 0
+	return s.Forget(ctx, plan) == nil
 }
 
 func TestForgetErasesTheDatabaseAndRefusesToLeaveItOut(t *testing.T) {

@@ -155,13 +155,26 @@ func (d *Directory) linkRecord(ctx context.Context, r table.Record) error {
 	return d.write(ctx, writes...)
 }
 
-// migrationState looks at up to sample items unless a migration has finished. With neither result
-// true, the table is too large to tell from the sample.
-func (d *Directory) migrationState(ctx context.Context, sample int32) (complete, due bool, err error) {
+// migrationState is a quick guess. With neither result true, a sample of the table has shown nothing of 0.1.
+func (d *Directory) migrationState(ctx context.Context) (done, due bool, err error) {
 	state, err := d.table.Migration(ctx)
 	if err != nil || state.Done || state.Items > 0 {
 		return state.Done, !state.Done, err
 	}
+	// A scan goes by the hash of the key, so a few items are a fair sample.
+	const sample = 25
 	page, err := d.table.Scan(ctx, "", sample)
-	return page.Format1 == 0 && page.Next == "", page.Format1 > 0, err
+	return false, page.Format1 > 0, err
+}
+
+// checkMigrated returns ErrUnmigrated if lookups would miss something that 0.1 stored, however little that is.
+func (d *Directory) checkMigrated(ctx context.Context) error {
+	done, due, err := d.migrationState(ctx)
+	if err == nil && !done && !due {
+		due, err = d.table.HoldsFormat1(ctx, billing.Kinds()...)
+	}
+	if err == nil && due {
+		return ErrUnmigrated
+	}
+	return err
 }

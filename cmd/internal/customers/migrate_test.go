@@ -96,3 +96,25 @@ func TestRecordsAndEffectsThatOutlivedTheirPayloadsAreFound(t *testing.T) {
 		t.Errorf("the name is still in %v: %v", traces(t, s.Name, name), err)
 	}
 }
+
+func TestALargeTableNeedsAMigrationOnlyIf01WroteToIt(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	s.deliver(payment("pi_1", "cus_j", "jane"))
+	put := func(text string) {
+		item := must(attributevalue.UnmarshalMapJSON([]byte(text)))
+		must(dynamodb.NewFromConfig(local.AWS()).PutItem(t.Context(), &dynamodb.PutItemInput{TableName: &s.Name, Item: item}))
+	}
+	for i := range 600 {
+		put(fmt.Sprintf(`{"pk":{"S":"once#%d"},"v":{"N":"2"}}`, i))
+	}
+	if _, err := s.PlanForget(t.Context(), "cus_j"); err != nil {
+		t.Fatalf("a table that only 0.2 wrote to gives %v", err)
+	}
+
+	// This record of 0.1 has been changed since, so no sample of the table can show its format.
+	put(`{"pk":{"S":"record#payment#pi_old"},"v":{"N":"2"},"version":{"N":"2"},"data":{"S":"{}"},"lk":{"S":"record#payment#0"},"ls":{"S":"pi_old"}}`)
+	if _, err := s.PlanForget(t.Context(), "cus_j"); !errors.Is(err, customers.ErrUnmigrated) {
+		t.Errorf("a table with a record of 0.1 gives %v", err)
+	}
+}

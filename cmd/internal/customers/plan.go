@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hookonce/hookonce/internal/table"
@@ -21,13 +23,15 @@ type Erasure struct {
 	Obstacles []string
 	// OwnRecords name the records of a handler's own kinds that have the owner. Only that handler knows what they hold.
 	OwnRecords []string
+	// Spared are the IDs of the bystanders: customers and guests' purchases that have another address or owner of their own.
+	Spared []string
 	// Database, if set, has its rows and facts erased too.
 	Database *postgres.DB
-	// Settle is how long to wait for events that are being applied, and for the indexes to list them.
+	// Settle is how long to wait for events that are being applied.
 	Settle time.Duration
 
 	found *holdings
-	asked table.Name
+	who   string
 	// mirrored says that the stack has a database.
 	mirrored bool
 }
@@ -35,23 +39,25 @@ type Erasure struct {
 // ErrUnmigrated means that lookups may miss what 0.1 stored, so that an erasure could be incomplete.
 var ErrUnmigrated = errors.New("the table may hold items of 0.1, which lookups would miss: run `hookonce migrate` to its end first")
 
-// PlanForget finds whom who names, as Show does, and changes nothing.
+// PlanForget finds whom who names, as Show does but without bystanders, and changes nothing.
 func (d *Directory) PlanForget(ctx context.Context, who string) (Erasure, error) {
-	if complete, _, err := d.migrationState(ctx, pageItems); err != nil {
-		return Erasure{}, err
-	} else if !complete {
-		return Erasure{}, ErrUnmigrated
-	}
-	found, err := d.find(ctx, who, true)
-	if err != nil {
+	if err := d.checkMigrated(ctx); err != nil {
 		return Erasure{}, err
 	}
-	if found.empty() {
-		return Erasure{}, notFound(who, false)
+	who = cleanWho(who)
+	found, spared, err := d.findWithoutBystanders(ctx, who)
+	switch {
+	case err != nil:
+		return Erasure{}, err
+	case found.empty() && len(spared) > 0:
+		return Erasure{}, fmt.Errorf("%.100q leads only to %s, whose own address or owner is another; if that is the same person, give the ID",
+			who, strings.Join(spared, ", "))
+	case found.empty():
+		return Erasure{}, fmt.Errorf("%w. An address that was erased is not found either", notFound(who, false))
 	}
 	plan := Erasure{
-		Person: found.person(), Events: len(found.claims), Effects: len(found.effects),
-		Obstacles: found.obstacles(), Settle: 3 * time.Second, found: found, asked: table.AddressName(who),
+		Person: found.person(), Events: len(found.claims), Effects: len(found.effects) - len(found.waitingTimers()),
+		Obstacles: found.obstacles(), Spared: spared, Settle: 3 * time.Second, found: found, who: who,
 	}
 	if plan.mirrored, err = d.hasDatabase(ctx, found); err != nil {
 		return Erasure{}, err
@@ -87,6 +93,7 @@ func (h *holdings) obstacles() (obstacles []string) {
 	for _, e := range h.effects {
 		_, outcomeClaimed := h.claims[e.OutcomeKey()]
 		switch {
+		case isWaitingTimer(e):
 		case e.State == table.Scheduled:
 			obstacles = append(obstacles, "effect "+e.ID+" ("+e.Type+") is due at "+e.Due.UTC().Format(time.RFC3339))
 		case !e.Closed():
@@ -129,6 +136,9 @@ func (e Erasure) Unreached() []string {
 	}
 	for _, record := range e.OwnRecords {
 		places = append(places, "your own record "+record)
+	}
+	for _, id := range e.Spared {
+		places = append(places, id+", whose own address or owner is another; if that is the same person, forget this ID too")
 	}
 	for _, owner := range e.Person.Owners {
 		places = append(places, "the owner "+owner+", which stays on the amounts")

@@ -25,6 +25,8 @@ type holdings struct {
 	records map[recordKey]table.Record
 	effects map[string]table.Effect
 	links   map[table.Entry]bool
+	// leads are the entries that have the address or the owner that was asked for.
+	leads map[table.Entry]lead
 	// unbooked are the payloads of the events that may yet be applied, since no record shows what they hold.
 	unbooked  map[string]event.Event
 	forgotten time.Time
@@ -41,6 +43,8 @@ type search struct {
 
 	ctx   context.Context //nolint:containedctx // a search lives within one call
 	table *table.Table
+	// skip has the leads that are not to be followed.
+	skip  map[table.Entry]lead
 	calls errgroup.Group
 	slots chan struct{}
 	seen  sync.Map
@@ -54,7 +58,7 @@ func (d *Directory) newSearch(ctx context.Context) *search {
 	return &search{ctx: ctx, table: d.table, slots: make(chan struct{}, together), holdings: holdings{
 		customers: map[string]bool{}, objects: map[string]bool{}, addresses: map[string]bool{},
 		claims: map[string]table.Claim{}, records: map[recordKey]table.Record{}, effects: map[string]table.Effect{},
-		links: map[table.Entry]bool{}, unbooked: map[string]event.Event{},
+		links: map[table.Entry]bool{}, leads: map[table.Entry]lead{}, unbooked: map[string]event.Event{},
 	}}
 }
 

@@ -44,6 +44,9 @@ type shop struct {
 	broken atomic.Bool
 }
 
+// patience is how long a test waits for a worker.
+const patience = time.Minute
+
 func must[T any](value T, err error) T {
 	if err != nil {
 		panic(err)

@@ -4,26 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
-	"strconv"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/hookonce/hookonce/event"
 	"github.com/hookonce/hookonce/internal/backoff"
 	"github.com/hookonce/hookonce/internal/queue"
 	"github.com/hookonce/hookonce/internal/table"
 	"github.com/hookonce/hookonce/stripeapi"
 )
 
-const (
-	// stripeRetries is how long before the backup an event can have happened and still have arrived in the gap.
-	stripeRetries = 3*24*time.Hour + 6*time.Hour
-	// stripeKeeps is how long Stripe lists an event.
-	stripeKeeps = 30 * 24 * time.Hour
-)
+// stripeKeeps is how long Stripe lists an event.
+const stripeKeeps = 30 * 24 * time.Hour
 
 // Source is where the gap's events come from.
 type Source struct {
@@ -31,6 +24,8 @@ type Source struct {
 	Stripe *stripeapi.Client
 	// Wanted reports whether the stack handles or routes events of a type.
 	Wanted func(eventType string) bool
+	// Damaged, if set, is the name of a copy of the table as it was when the workers stopped.
+	Damaged string
 	// Patience is how long to wait for workers that book nothing.
 	Patience time.Duration
 }
@@ -51,9 +46,21 @@ func (s *Stack) Finish(ctx context.Context, from Source) (queued int, err error)
 	case from.Stripe != nil && time.Since(state.Backup) > stripeKeeps:
 		return 0, errors.New("the backup is older than the 30 days for which Stripe lists events: book the gap with `hookonce reconcile --repair`, " +
 			"and then run this with --without-stripe")
-	case from.Stripe != nil:
-		var keys []string
-		if keys, queued, err = s.queueGap(ctx, state, from); err == nil {
+	}
+	var sources []lostEvents
+	if from.Damaged != "" {
+		damaged := table.New(s.aws, from.Damaged)
+		if err := damaged.Check(ctx); err != nil {
+			return 0, fmt.Errorf("--damaged: %w", err)
+		}
+		sources = append(sources, fromDamaged(ctx, damaged, state))
+	}
+	if from.Stripe != nil {
+		sources = append(sources, fromStripe(ctx, from, state))
+	}
+	for _, lost := range sources {
+		keys, count, err := s.queueLost(ctx, lost)
+		if queued += count; err == nil {
 			err = s.awaitBooked(ctx, keys, from.Patience)
 		}
 		if err != nil {
@@ -67,8 +74,8 @@ func (s *Stack) Finish(ctx context.Context, from Source) (queued int, err error)
 // together is how many events are looked up at once, which is what one read of the table can hold.
 const together = 100
 
-// queueGap queues those of Stripe's events that have no claim, and returns the keys of all that are not booked.
-func (s *Stack) queueGap(ctx context.Context, state table.Restore, from Source) (unbooked []string, queued int, err error) {
+// queueLost queues the events that have no claim, and returns the keys of all that are not booked.
+func (s *Stack) queueLost(ctx context.Context, lost lostEvents) (unbooked []string, queued int, err error) {
 	events, err := s.queues.Open(ctx, queue.Events)
 	if err != nil {
 		return nil, 0, err
@@ -78,17 +85,10 @@ func (s *Stack) queueGap(ctx context.Context, state table.Restore, from Source) 
 		calls errgroup.Group
 	)
 	calls.SetLimit(together)
-	for body, listErr := range from.Stripe.List(ctx, "/v1/events", url.Values{
-		"created[gte]": {strconv.FormatInt(state.Backup.Add(-stripeRetries).Unix(), 10)},
-		"created[lt]":  {strconv.FormatInt(state.Until.Unix()+1, 10)},
-	}) {
+	for e, listErr := range lost {
 		calls.Go(func() error {
 			if listErr != nil {
 				return listErr
-			}
-			e, err := event.FromStripe(body)
-			if err != nil || !e.Time.Before(state.Until) || !from.Wanted(e.Type) {
-				return err
 			}
 			claim, err := s.table.Claim(ctx, e.Key())
 			if err != nil || claim != nil && !claim.KeepsPayload() {

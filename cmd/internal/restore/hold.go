@@ -22,6 +22,7 @@ import (
 
 // Stack is a stack whose table was restored.
 type Stack struct {
+	aws    aws.Config
 	table  *table.Table
 	queues queue.Client
 	ops    *ops.Stack
@@ -29,7 +30,7 @@ type Stack struct {
 
 // New makes no call.
 func New(cfg aws.Config, name string) *Stack {
-	return &Stack{table: table.New(cfg, name), queues: queue.NewClient(cfg, name), ops: ops.New(cfg, name)}
+	return &Stack{aws: cfg, table: table.New(cfg, name), queues: queue.NewClient(cfg, name), ops: ops.New(cfg, name)}
 }
 
 // Margin extends the gap past the stop of the workers. It covers their drain, and the later events of a
