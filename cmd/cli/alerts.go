@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/hookonce/hookonce/cmd/internal/ops"
 )
@@ -55,13 +56,14 @@ func (c *alertsDismissCommand) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
+	var alerts []ops.Alert
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(c.IDs))) {
+		alerts = append(alerts, ops.Alert{ID: id})
+	}
 	if c.All {
-		for alert, err := range stack.Alerts(ctx, ops.Page{}) {
-			if err != nil {
-				return err
-			}
-			c.IDs = append(c.IDs, alert.ID)
+		if alerts, _, err = ops.Take(stack.Alerts(ctx, ops.Page{}), 0); err != nil {
+			return err
 		}
 	}
-	return a.printChanges(c.changeFlags, "No alert to dismiss.", stack.DismissAlerts(ctx, c.IDs, c.DryRun))
+	return a.printChanges(c.changeFlags, "No alert to dismiss.", stack.DismissAlerts(ctx, alerts, c.DryRun))
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/hookonce/hookonce/cmd/internal/ops"
 	"github.com/hookonce/hookonce/internal/delivery"
@@ -66,9 +67,15 @@ func (c *effectsListCommand) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
+	filter := c.filter()
+	if c.Limit > 0 {
+		filter.OnPartial = sync.OnceFunc(func() {
+			fmt.Fprintln(a.stderr, "Of a long backlog, only the effects that are due last were read; --limit 0 reads all.")
+		})
+	}
 	return columns[ops.Effect]{"ID STATE TARGET TYPE EVENT CREATED WHO AMOUNT ATTEMPTS NOTE", func(e ops.Effect) []string {
 		return []string{e.ID, e.State, e.Target, e.Type, e.Event, showTime(e.Created), orDash(e.Who), orDash(e.Money()), strconv.Itoa(e.Attempts), effectNote(e)}
-	}, "No such effects."}.print(a, c.listFlags, stack.DescribeEffects(ctx, stack.Effects(ctx, c.filter())))
+	}, "No such effects."}.print(a, c.listFlags, stack.DescribeEffects(ctx, stack.Effects(ctx, filter)))
 }
 
 func effectNote(e ops.Effect) string {

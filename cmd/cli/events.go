@@ -125,7 +125,7 @@ func (a *app) printStory(s ops.Story) error {
 		writeRow(table, "  "+e.ID, e.State, e.Type, e.Target, fmt.Sprint("attempts: ", e.Attempts), effectNote(e))
 	}
 	if s.Expired > 0 {
-		fmt.Fprintf(table, "  %d sent or dismissed more than 30 days ago\n", s.Expired)
+		fmt.Fprintf(table, "  %d %s\n", s.Expired, s.WhyExpired())
 	}
 	if len(s.Records) > 0 {
 		fmt.Fprintln(table, "\nRecords that it names, as they are now:")

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/hookonce/hookonce/cmd/internal/ops"
@@ -41,9 +40,9 @@ func (c *statusCommand) Run(ctx context.Context, a *app) error {
 	table := newTable(a.stdout)
 	for _, count := range status.Rows() {
 		if count.N > 0 && count.Command != "" {
-			writeRow(table, count.Name, strconv.Itoa(count.N), "see `hookonce "+count.Command+"`")
+			writeRow(table, count.Name, count.String(), "see `hookonce "+count.Command+"`")
 		} else {
-			writeRow(table, count.Name, strconv.Itoa(count.N))
+			writeRow(table, count.Name, count.String())
 		}
 	}
 	fmt.Fprintln(table, "\nWorkers:")
@@ -57,7 +56,7 @@ func (c *statusCommand) Run(ctx context.Context, a *app) error {
 		fmt.Fprintln(table, "\nTargets with a backlog:")
 	}
 	for _, b := range status.Targets {
-		writeRow(table, "  "+b.Target, b.State, fmt.Sprint(b.Pending, " pending"), "oldest "+ops.Span(time.Since(b.Oldest)), b.Error)
+		writeRow(table, "  "+b.Target, b.State, b.Count().String()+" pending", "oldest "+ops.Span(time.Since(b.Oldest)), b.Error)
 	}
 	return table.Flush()
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"math"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -45,30 +46,26 @@ func (t *Table) EffectsTo(ctx context.Context, target string) iter.Seq2[Effect, 
 	return t.EmailsFrom(ctx, Position{}, target)
 }
 
-// CountEvents counts the events in a state.
+// CountEvents counts the events in a state, however many there are.
 func (t *Table) CountEvents(ctx context.Context, state string) (int, error) {
-	return t.count(ctx, eventList(state))
+	return t.count(ctx, eventList(state), math.MaxInt)
 }
 
-// CountEffects counts the effects in a state.
+// CountEffects counts the effects in a state, however many there are.
 func (t *Table) CountEffects(ctx context.Context, state string) (int, error) {
-	return t.count(ctx, effectList(state))
+	return t.count(ctx, effectList(state), math.MaxInt)
 }
 
-// CountRecords counts the records of one kind.
-func (t *Table) CountRecords(ctx context.Context, kind string) (int, error) {
-	return t.count(ctx, recordList(kind))
-}
-
-func (t *Table) count(ctx context.Context, list string) (total int, err error) {
+// count stops at the limit.
+func (t *Table) count(ctx context.Context, list string, limit int) (total int, err error) {
 	for _, c := range shardCursors(listIndex, list, true) {
-		for c.size = maxPage; !c.last; total += len(c.page) {
+		for c.size = maxPage; !c.last && total < limit; total += len(c.page) {
 			if err := t.turn(ctx, c); err != nil {
 				return 0, err
 			}
 		}
 	}
-	return total, nil
+	return min(total, limit), nil
 }
 
 // cursor walks one shard of a list.

@@ -3,6 +3,7 @@ package table
 import (
 	"context"
 	"iter"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -71,9 +72,15 @@ func (t *Table) EmailsFrom(ctx context.Context, from Position, target string) it
 	return list(ctx, t, newestFirst(targetIndex, targetList(target), from.sortKey()), strings.Clone, readEffect)
 }
 
-// EffectsFrom lists the effects in any of the states by the time of their creation. The index has pending
-// and scheduled effects by their due time, so for those states it first reads all keys.
-func (t *Table) EffectsFrom(ctx context.Context, from Position, states ...string) iter.Seq2[Effect, error] {
+// EffectsFrom lists the effects in any of the states by the time of their creation.
+//
+// The index has pending and scheduled effects by their due time, so to sort them it must first read all their keys.
+// With onPartial it reads only those that are due last in each lane, and calls onPartial if that leaves any out.
+func (t *Table) EffectsFrom(ctx context.Context, from Position, onPartial func(), states ...string) iter.Seq2[Effect, error] {
+	perLine := math.MaxInt
+	if onPartial != nil {
+		perLine = lineSample
+	}
 	return func(yield func(Effect, error) bool) {
 		var cursors []*cursor
 		for _, state := range states {
@@ -81,35 +88,31 @@ func (t *Table) EffectsFrom(ctx context.Context, from Position, states ...string
 				cursors = append(cursors, newestFirst(listIndex, effectList(state), from.sortKey())...)
 				continue
 			}
-			sorted, err := t.sortWaiting(ctx, state, from.sortKey())
+			keys, partial, err := t.waitingKeys(ctx, shardCursors(listIndex, effectList(state), false), perLine)
 			if err != nil {
 				yield(Effect{}, err)
 				return
 			}
-			cursors = append(cursors, sorted)
+			if len(partial) > 0 {
+				onPartial()
+			}
+			cursors = append(cursors, byCreation(keys, from.sortKey()))
 		}
 		list(ctx, t, cursors, strings.Clone, readEffect)(yield)
 	}
 }
 
-// sortWaiting returns a cursor whose only page has the effects in a waiting state, newest first.
-func (t *Table) sortWaiting(ctx context.Context, state, from string) (*cursor, error) {
+// byCreation returns a cursor whose only page has the keys of waiting effects, newest first.
+func byCreation(keys []item, from string) *cursor {
 	sorted := &cursor{index: listIndex, last: true}
-	for _, c := range shardCursors(listIndex, effectList(state), true) {
-		for c.size = maxPage; !c.last; {
-			if err := t.turn(ctx, c); err != nil {
-				return nil, err
-			}
-			for _, key := range c.page {
-				// The position ends in CREATED#ID.
-				parts := strings.SplitN(text(key, listIndex.sort), "#", 3)
-				if position := parts[len(parts)-1]; from == "" || position < from {
-					key[listIndex.sort] = str(position)
-					sorted.page = append(sorted.page, key)
-				}
-			}
+	for _, key := range keys {
+		// LINE#DUE#CREATED#ID becomes CREATED#ID, as the other states have it.
+		parts := strings.SplitN(text(key, listIndex.sort), "#", 3)
+		if position := parts[len(parts)-1]; from == "" || position < from {
+			key[listIndex.sort] = str(position)
+			sorted.page = append(sorted.page, key)
 		}
 	}
 	slices.SortFunc(sorted.page, func(a, b item) int { return strings.Compare(text(b, listIndex.sort), text(a, listIndex.sort)) })
-	return sorted, nil
+	return sorted
 }

@@ -73,7 +73,7 @@ func start(ctx context.Context, t *testing.T, banner *regexp.Regexp, env []strin
 type session struct {
 	t   *testing.T
 	tab context.Context //nolint:containedctx // how chromedp names a tab
-	// url is the console's origin, and endpoint is where Stripe's events are posted.
+	// url is the console's root, and endpoint is where Stripe's events are posted.
 	url, endpoint string
 	table         *table.Table
 }
@@ -107,9 +107,10 @@ func newSession(t *testing.T, entry string) *session {
 		t.Fatalf("without the token the console answers %d", status)
 	}
 	s.load(chromedp.Navigate(entry))
-	if s.path() != "/" {
+	if strings.Contains(s.path(), "token") || s.text("h1") != "Overview" {
 		t.Fatalf("the entry URL leads to %s", s.path())
 	}
+	s.url += strings.TrimSuffix(s.path(), "/")
 	return s
 }
 

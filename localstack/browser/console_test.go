@@ -76,7 +76,7 @@ func TestASampleSentThreeTimesGivesOneOfEach(t *testing.T) {
 	}
 	s.search("nothing")
 	s.want("main", "Nothing matches")
-	s.follow(`[href="/mailbox"]`)
+	s.follow(`[href="mailbox"]`)
 	s.want("pre", "$20.00")
 }
 
@@ -108,9 +108,12 @@ func TestMarkupInAPayloadOrAnEmailDoesNothing(t *testing.T) {
 	}
 }
 
-func TestAnotherSiteCannotSubmitAForm(t *testing.T) {
+func TestAnotherSiteGetsNoCookieAndCannotSubmitAForm(t *testing.T) {
 	s := newPlayground(t)
-	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if len(r.Cookies()) > 0 {
+			t.Error("a server on another port is sent the console's cookie")
+		}
 		fmt.Fprintf(w, `<html><form method=post action="%s/send"><button name=sample value=payment>Send</button></form>`, s.url)
 	}))
 	defer site.Close()

@@ -177,7 +177,7 @@ func TestEachActionIsConfirmedAndHappensOnce(t *testing.T) {
 	d.putEffect(table.Effect{ID: "fx_call", Event: "stripe:evt_1", Type: "shop:order", Address: "http://127.0.0.1/gone", State: table.Dead}, "order")
 
 	d.await("/", "#attention", "broken")
-	d.follow(`#attention [href^="/event?"]`)
+	d.follow(`#attention [href^="event?"]`)
 	d.act("#dismiss", "1 dismissed")
 	d.follow("#back")
 	d.want("h1", table.Dismissed)

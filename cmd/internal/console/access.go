@@ -21,11 +21,16 @@ func CheckListen(address string) error {
 // URL is the entry of a console that listens at the address. Whoever has it can use the console.
 func (c *Console) URL(address string) string { return "http://" + address + "/?token=" + c.token }
 
+const cookieName = "hookonce"
+
 const pagePolicy = "default-src 'none'; style-src 'self'; img-src 'self'; frame-src 'self'; " +
-	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+	"form-action 'self'; base-uri 'self'; frame-ancestors 'none'"
 
 // ServeHTTP serves a request that carries the token. The entry URL moves the token into a cookie, so
 // that it does not stay in the address bar.
+//
+// A browser sends a host's cookies to each of its ports, where any local user can listen. The cookie is therefore
+// limited to the console's random root path, which no other server can know and so lead the browser to.
 func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h := w.Header()
 	h.Set("Content-Security-Policy", pagePolicy)
@@ -36,17 +41,15 @@ func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.Set("Cache-Control", "no-store")
 
 	host := &url.URL{Host: r.Host}
-	// Browsers share cookies between ports, so the name keeps two consoles from replacing each other's.
-	name := "hookonce-" + host.Port()
-	cookie, err := r.Cookie(name)
+	cookie, err := r.Cookie(cookieName)
 	switch {
 	case !loopback.Is(host.Hostname()):
 		// A site can point a name of its own at this machine, and would then be the console's origin.
 		http.Error(w, "The console answers only at localhost or 127.0.0.1.", http.StatusForbidden)
 	case c.isToken(r.URL.Query().Get("token")):
 		//nolint:gosec // loopback has no TLS, so the cookie cannot be Secure
-		http.SetCookie(w, &http.Cookie{Name: name, Value: c.token, Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode})
-		http.Redirect(w, r, "/", http.StatusSeeOther)
+		http.SetCookie(w, &http.Cookie{Name: cookieName, Value: c.token, Path: c.root, HttpOnly: true, SameSite: http.SameSiteLaxMode})
+		http.Redirect(w, r, c.root+"/", http.StatusSeeOther)
 	case err == nil && c.isToken(cookie.Value):
 		c.pages.ServeHTTP(w, r)
 	default:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hookonce/hookonce/cmd/internal/ops"
@@ -34,26 +35,26 @@ func (c *Console) dismissEvents(ctx context.Context, q query) (*plan, error) {
 }
 
 func (c *Console) planEvents(ctx context.Context, q query) (p *plan, choice ops.EventChoice, err error) {
-	p = &plan{Noun: "event", Back: q.Link("/events")}
+	p = &plan{Noun: "event", Back: q.Link("events")}
 	var list iter.Seq2[ops.Event, error]
 	if q.Has("id") {
 		story, err := c.stack.Story(ctx, q.Get("id"))
-		list, p.Back = one(story.Event, err), q.Link("/event")
+		list, p.Back = one(story.Event, err), q.Link("event")
 	} else if f, err := q.eventFilter(); err != nil {
 		return p, choice, err
 	} else {
 		list = c.stack.Events(ctx, f)
 	}
 	p.Events, err = planned(ctx, q, list, c.stack.DescribeEvents)
-	for _, e := range slices.Backward(p.Events) {
-		choice.Names = append(choice.Names, e.Key)
-	}
-	return p, choice, err
+	return p, ops.EventChoice{Seen: p.Events}, err
 }
 
 func (c *Console) retryEffects(ctx context.Context, q query) (*plan, error) {
 	p, choice, err := c.planEffects(ctx, q)
 	p.Verb, p.Consequence = "Retry", "The worker delivers each one under the key that it had, at most 20 a second."
+	if slices.ContainsFunc(p.Effects, ops.Effect.IsTimer) {
+		p.Consequence += " A timer fires at once, even if it is not due yet."
+	}
 	for _, e := range p.Effects {
 		if e.MayHaveArrived() {
 			p.MayDouble++
@@ -68,20 +69,38 @@ func (c *Console) retryEffects(ctx context.Context, q query) (*plan, error) {
 
 func (c *Console) dismissEffects(ctx context.Context, q query) (*plan, error) {
 	p, choice, err := c.planEffects(ctx, q)
-	p.Verb, p.Consequence = "Dismiss", "A dismissed order, call or email is never delivered, even if it was paid for. You can retry it for 30 days."
-	if slices.ContainsFunc(p.Effects, ops.Effect.IsTask) {
-		p.Consequence += " A dismissed task fails for good, and its handler is told so."
+	var sentences []string
+	for _, e := range p.Effects {
+		if sentence := whatDismissingDoes(e); !slices.Contains(sentences, sentence) {
+			sentences = append(sentences, sentence)
+		}
 	}
+	p.Verb, p.Consequence = "Dismiss", strings.Join(sentences, " ")
 	p.run = func(ctx context.Context) iter.Seq2[ops.Change, error] { return c.stack.DismissEffects(ctx, choice) }
 	return p, err
 }
 
+func whatDismissingDoes(e ops.Effect) string {
+	switch {
+	case e.IsTask() && e.Outcome != "":
+		return "A task that has ended only leaves the list. It cannot run again."
+	case e.IsTask():
+		return "A dismissed task fails for good, and its handler is told so."
+	case e.IsTimer():
+		return "A dismissed timer never fires. You can retry it for 30 days."
+	case e.MayHaveArrived():
+		return "An email that may have arrived is not sent again. You can retry it for 30 days."
+	default:
+		return "A dismissed order, call or email is never delivered, even if it was paid for. You can retry it for 30 days."
+	}
+}
+
 func (c *Console) planEffects(ctx context.Context, q query) (p *plan, choice ops.EffectChoice, err error) {
-	p = &plan{Noun: "effect", Back: q.Link("/effects")}
+	p = &plan{Noun: "effect", Back: q.Link("effects")}
 	var list iter.Seq2[ops.Effect, error]
 	if q.Has("id") {
 		e, _, err := c.stack.Effect(ctx, q.Get("id"))
-		list, p.Back = one(e, err), q.Link("/effect")
+		list, p.Back = one(e, err), q.Link("effect")
 	} else if f, err := q.effectFilter(); err != nil {
 		return p, choice, err
 	} else {
@@ -92,18 +111,16 @@ func (c *Console) planEffects(ctx context.Context, q query) (p *plan, choice ops
 }
 
 func (c *Console) dismissAlerts(ctx context.Context, q query) (*plan, error) {
-	p := &plan{Verb: "Dismiss", Noun: "alert", Back: "/alerts", Consequence: "Dismissing an alert only takes it off the list. It mends nothing."}
+	p := &plan{Verb: "Dismiss", Noun: "alert", Back: "alerts", Consequence: "Dismissing an alert only takes it off the list. It mends nothing."}
 	list := c.stack.Alerts(ctx, ops.Page{})
 	if q.Has("id") {
 		list = one(c.stack.Alert(ctx, q.Get("id")))
 	}
 	var err error
 	p.Alerts, err = takeAll(list)
-	var ids []string
-	for _, a := range p.Alerts {
-		ids = append(ids, a.ID)
+	p.run = func(ctx context.Context) iter.Seq2[ops.Change, error] {
+		return c.stack.DismissAlerts(ctx, p.Alerts, false)
 	}
-	p.run = func(ctx context.Context) iter.Seq2[ops.Change, error] { return c.stack.DismissAlerts(ctx, ids, false) }
 	return p, err
 }
 

@@ -9,6 +9,8 @@ import (
 	"crypto/rand"
 	"embed"
 	"net/http"
+	"strings"
+	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
@@ -35,14 +37,18 @@ type Console struct {
 	stack      *ops.Stack
 	customers  *customers.Directory
 	playground *Playground
-	token      string
-	plans      plans
-	pages      http.Handler
+	// token admits a browser. root is the path under which all pages lie, which is as hard to guess: see ServeHTTP.
+	token, root string
+	pages       http.Handler
+	plans       plans
+	// sentForms has the result of each form with which the playground has sent a sample.
+	sentForms sync.Map
 }
 
 // New makes no call. The playground is nil for a deployed stack.
 func New(cfg aws.Config, stack string, playground *Playground) *Console {
-	c := &Console{stack: ops.New(cfg, stack), customers: customers.New(cfg, stack), playground: playground, token: rand.Text()}
+	c := &Console{stack: ops.New(cfg, stack), customers: customers.New(cfg, stack), playground: playground}
+	c.token, c.root = rand.Text(), "/"+strings.ToLower(rand.Text())
 	routes := map[string]handler{
 		"/":                   func(*http.Request) (reply, error) { return nil, errNoPage },
 		"GET /{$}":            c.overview,
@@ -74,6 +80,6 @@ func New(cfg aws.Config, stack string, playground *Playground) *Console {
 	for pattern, h := range routes {
 		mux.Handle(pattern, c.serve(h))
 	}
-	c.pages = http.NewCrossOriginProtection().Handler(mux)
+	c.pages = http.NewCrossOriginProtection().Handler(http.StripPrefix(c.root, mux))
 	return c
 }

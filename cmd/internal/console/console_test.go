@@ -38,14 +38,15 @@ func newFixture(t *testing.T) fixture {
 	return fixture{stack, t, New(stack.AWS, stack.Name, nil)}
 }
 
-// ask gets the URL, or posts the form to it if there is one.
+// ask gets the URL, with its path put below the console's root, or posts the form to it if there is one.
 func (f fixture) ask(target string, form url.Values) *httptest.ResponseRecorder {
 	r := httptest.NewRequestWithContext(f.t.Context(), http.MethodGet, target, strings.NewReader(form.Encode()))
 	if form != nil {
 		r.Method = http.MethodPost
 		r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	}
-	r.AddCookie(&http.Cookie{Name: "hookonce-" + r.URL.Port(), Value: f.console.token})
+	r.URL.Path = f.console.root + r.URL.Path
+	r.AddCookie(&http.Cookie{Name: cookieName, Value: f.console.token})
 	w := httptest.NewRecorder()
 	f.console.ServeHTTP(w, r)
 	return w
@@ -117,10 +118,10 @@ func TestOnlyTheTokenOpensTheConsole(t *testing.T) {
 		"entered":           {http.MethodGet, "/events", entered.Cookies(), http.StatusOK},
 		"no token":          {http.MethodGet, "/events", nil, http.StatusForbidden},
 		"a form":            {http.MethodPost, "/confirm", nil, http.StatusForbidden},
-		"an empty cookie":   {http.MethodGet, "/", []*http.Cookie{{Name: "hookonce-8081"}}, http.StatusForbidden},
+		"an empty cookie":   {http.MethodGet, "/", []*http.Cookie{{Name: cookieName}}, http.StatusForbidden},
 		"another console's": {http.MethodGet, "/?token=" + New(f.AWS, f.Name, nil).token, nil, http.StatusForbidden},
 	} {
-		response := serve(tc.method, origin+tc.path, tc.cookies...)
+		response := serve(tc.method, origin+f.console.root+tc.path, tc.cookies...)
 		if response.Body.Close(); response.StatusCode != tc.want {
 			t.Errorf("%s gets %d, want %d", name, response.StatusCode, tc.want)
 		}
@@ -170,9 +171,9 @@ func TestPagesHoldEachItemOnceAndTheNewestFirst(t *testing.T) {
 		want = slices.Insert(want, 0, e.ID)
 	}
 	var got []string
-	for path := []string{"/effects?type=order&since=2h"}; len(path) > 0; {
-		body := f.get(html.UnescapeString(path[0]))
-		got, path = append(got, captures(`/effect\?id=(\w+)`, body)...), captures(`id="older" href="([^"]+)"`, body)
+	for path := []string{"effects?type=order&since=2h"}; len(path) > 0; {
+		body := f.get("/" + html.UnescapeString(path[0]))
+		got, path = append(got, captures(`"effect\?id=(\w+)`, body)...), captures(`id="older" href="([^"]+)"`, body)
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("the pages have %v", got)
@@ -193,7 +194,7 @@ func TestARecordShowsMoneyDatesAndLinks(t *testing.T) {
 	for currency, want := range map[string]string{"usd": "$50.00", "jpy": "¥5,000", "kwd": "5.000 KWD"} {
 		f.commit(f.Table.PutRecord(table.Record{Kind: "payment", ID: "pi_" + currency}, fmt.Appendf(nil,
 			`{"amount":5000,"currency":%q,"paid_at":1798800000,"customer":"cus_1","metadata":{"amount":7}}`, currency)))
-		f.want("/record?kind=payment&id=pi_"+currency, ">"+want+"<", ">2027-01-01 10:40:00 UTC<", `href="/search?q=cus_1"`, "<dd>7</dd>")
+		f.want("/record?kind=payment&id=pi_"+currency, ">"+want+"<", ">2027-01-01 10:40:00 UTC<", `href="search?q=cus_1"`, "<dd>7</dd>")
 		f.want("/records", ">"+want+"<")
 	}
 }

@@ -2,6 +2,7 @@ package console
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -97,12 +98,20 @@ func (c *Console) search(r *http.Request) (reply, error) {
 		return link("/customer", "who", text), err
 	}
 	if target, notOne := ops.ParseTarget(text); notOne == nil {
-		if effects, _, err := ops.Take(c.stack.Effects(ctx, ops.EffectFilter{Target: target}), 1); len(effects) > 0 || err != nil {
+		if found, err := c.mayHaveEffects(ctx, target); found || err != nil {
 			return link("/effects", "target", target), err
 		}
 	}
 	records, err := c.stack.BillingRecords(ctx, text)
 	return page{"search", "", "Search", records}, err
+}
+
+// mayHaveEffects reads no more than a page of the list does, and so is also true if it could not tell.
+func (c *Console) mayHaveEffects(ctx context.Context, target string) (bool, error) {
+	var first listing[ops.Effect]
+	partial := false
+	err := first.fill(c.stack.Effects(ctx, ops.EffectFilter{Target: target, Page: ops.Page{MaxReads: pageReads}, OnPartial: func() { partial = true }}), 1)
+	return len(first.Items) > 0 || first.Next != nil || partial, err
 }
 
 func link(path, name, value string) redirect {

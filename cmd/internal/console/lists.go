@@ -119,15 +119,18 @@ func (q query) effectFilter() (ops.EffectFilter, error) {
 type listPage[T interface{ Position() ops.Position }] struct {
 	listing[T]
 
+	// Path is relative to the console's root, as every link in a page is.
 	Path  string
 	Query query
 	Tabs  []string
 	// CanRetry and CanDismiss offer the action for the whole filtered list.
 	CanRetry, CanDismiss bool
+	// Partial says that the list leaves out some of a long backlog.
+	Partial bool
 }
 
 func (c *Console) events(r *http.Request) (reply, error) {
-	p := listPage[ops.Event]{Path: "/events", Query: queryOf(r), Tabs: ops.EventStates}
+	p := listPage[ops.Event]{Path: "events", Query: queryOf(r), Tabs: ops.EventStates}
 	f, err := p.Query.eventFilter()
 	if f.Page = p.Query.page(); err == nil {
 		err = c.fillEvents(r.Context(), &p.listing, f, pageSize)
@@ -138,8 +141,9 @@ func (c *Console) events(r *http.Request) (reply, error) {
 }
 
 func (c *Console) effects(r *http.Request) (reply, error) {
-	p := listPage[ops.Effect]{Path: "/effects", Query: queryOf(r), Tabs: ops.EffectStates}
+	p := listPage[ops.Effect]{Path: "effects", Query: queryOf(r), Tabs: ops.EffectStates}
 	f, err := p.Query.effectFilter()
+	f.OnPartial = func() { p.Partial = true }
 	if f.Page = p.Query.page(); err == nil {
 		err = c.fillEffects(r.Context(), &p.listing, f, pageSize)
 	}
@@ -150,7 +154,7 @@ func (c *Console) effects(r *http.Request) (reply, error) {
 }
 
 func (c *Console) records(r *http.Request) (reply, error) {
-	p := listPage[ops.Record]{Path: "/records", Query: queryOf(r), Tabs: purchaseKinds}
+	p := listPage[ops.Record]{Path: "records", Query: queryOf(r), Tabs: purchaseKinds}
 	p.Query.Set("kind", cmp.Or(p.Query.Get("kind"), billing.KindPayment))
 	title := "Purchases"
 	if !slices.Contains(purchaseKinds, p.Query.Get("kind")) {
@@ -163,7 +167,7 @@ func (c *Console) records(r *http.Request) (reply, error) {
 var purchaseKinds = []string{billing.KindPayment, billing.KindCheckout, billing.KindInvoice, billing.KindSubscription, billing.KindCredits}
 
 func (c *Console) customerList(r *http.Request) (reply, error) {
-	p := listPage[ops.Record]{Path: "/customers", Query: queryOf(r)}
+	p := listPage[ops.Record]{Path: "customers", Query: queryOf(r)}
 	p.Query.Set("kind", billing.KindCustomer)
 	err := c.fillRecords(r.Context(), &p)
 	return page{"customers", "customers", "Customers", p}, err
@@ -178,7 +182,7 @@ func (c *Console) fillRecords(ctx context.Context, p *listPage[ops.Record]) erro
 }
 
 func (c *Console) alerts(r *http.Request) (reply, error) {
-	p := listPage[ops.Alert]{Path: "/alerts", Query: queryOf(r), CanDismiss: true}
+	p := listPage[ops.Alert]{Path: "alerts", Query: queryOf(r), CanDismiss: true}
 	err := p.fill(c.stack.Alerts(r.Context(), p.Query.page()), pageSize)
 	return page{"alerts", "overview", "Alerts", p}, err
 }

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"crypto/rand"
 	"net/http"
 	"time"
 
@@ -28,6 +29,7 @@ type overviewPage struct {
 
 	// These are the playground's.
 	Samples                    []string
+	FormID                     string
 	Payments                   listing[ops.Record]
 	Duplicates, Emails, Orders int
 }
@@ -35,6 +37,35 @@ type overviewPage struct {
 // Healthy reports whether nothing needs attention. The lists count too, since they can be ahead of the counts.
 func (p overviewPage) Healthy() bool {
 	return len(p.Status.Problems())+len(p.Failed.Items)+len(p.Stuck.Items)+len(p.Alerts.Items) == 0
+}
+
+// tile shows one of the status's counts. Tone is the class that colours a count above zero.
+type tile struct {
+	Label, Link, Tone string
+	Count             ops.Count
+}
+
+var tiles = map[string]tile{
+	"queued":            {Label: "Queued"},
+	"dead_letters":      {Label: "Dead letters", Tone: "dead"},
+	"events_retrying":   {Label: "Retrying events", Link: "events?state=retrying", Tone: "retrying"},
+	"events_failed":     {Label: "Failed events", Link: "events?state=failed", Tone: "failed"},
+	"effects_pending":   {Label: "Pending effects", Link: "effects?state=pending"},
+	"effects_dead":      {Label: "Dead effects", Link: "effects?state=dead", Tone: "dead"},
+	"effects_uncertain": {Label: "Uncertain", Link: "effects?state=uncertain", Tone: "uncertain"},
+	"alerts":            {Label: "Alerts", Link: "alerts", Tone: "alert"},
+}
+
+// Tiles has one for each count.
+func (p overviewPage) Tiles() (shown []tile) {
+	for _, count := range p.Status.Rows() {
+		t := tiles[count.Name]
+		if t.Count = count; count.N == 0 {
+			t.Tone = ""
+		}
+		shown = append(shown, t)
+	}
+	return shown
 }
 
 func (c *Console) overview(r *http.Request) (reply, error) {
@@ -54,6 +85,7 @@ func (c *Console) overview(r *http.Request) (reply, error) {
 	})
 	reads.Go(func() error { return p.Alerts.fill(c.stack.Alerts(ctx, ops.Page{}), attentionLimit) })
 	if g := c.playground; g != nil {
+		p.FormID = rand.Text()
 		p.Samples, p.Duplicates, p.Emails, p.Orders = samples.Names(), g.Duplicates(), len(g.Emails()), g.Orders()
 		reads.Go(func() error {
 			return p.Payments.fill(c.stack.Records(ctx, ops.RecordFilter{Kind: billing.KindPayment}), chartLimit)

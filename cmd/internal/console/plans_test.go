@@ -1,6 +1,7 @@
 package console
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -9,7 +10,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hookonce/hookonce/event"
+	"github.com/hookonce/hookonce/internal/pack"
 	"github.com/hookonce/hookonce/internal/table"
+	"github.com/hookonce/hookonce/internal/testkit/local"
 	"github.com/hookonce/hookonce/worker"
 )
 
@@ -33,7 +37,7 @@ func (f fixture) confirm(form url.Values, parts ...string) {
 	}
 	p, _ := f.console.plans.find(form.Get("plan"))
 	<-p.done
-	f.want(path, parts...)
+	f.want(strings.TrimPrefix(path, f.console.root), parts...)
 }
 
 func TestAFilteredListIsChangedAsItWasCounted(t *testing.T) {
@@ -96,4 +100,66 @@ func TestAnAlertShowsUntilItIsDismissed(t *testing.T) {
 	f.want("/", "No owner.", "<b>1</b>Alerts")
 	f.confirm(f.propose("/alerts/dismiss?id=a%261", "Dismiss 1 alert?"), "1 dismissed")
 	f.want("/alerts", "No alerts")
+}
+
+func TestAnAlertThatWasRaisedAnewIsNotDismissedUnseen(t *testing.T) {
+	f := newFixture(t)
+	f.commit(f.Table.PutRecord(table.Record{Kind: worker.KindAlert, ID: "a"}, []byte(`{"message":"No owner."}`)))
+	form := f.propose("/alerts/dismiss", "Dismiss 1 alert?")
+	seen, err := f.Table.Record(t.Context(), worker.KindAlert, "a")
+	if err != nil {
+		t.Fatal(err)
+	}
+	f.commit(f.Table.PutRecord(seen, []byte(`{"message":"A bad number."}`)))
+	f.confirm(form, "notice failed", "1 refused")
+	f.want("/alerts", "A bad number.")
+}
+
+func TestAnOldTabDoesNotRetryAnEventThatWasDismissedSince(t *testing.T) {
+	f := newFixture(t)
+	claim := table.Claim{Key: "stripe:evt_1", Type: "invoice.paid", State: table.Failed, Attempt: "first", Claimed: time.Now()}
+	payload, err := f.Table.PutPayload(pack.Seal(event.Event{Type: claim.Type, Body: []byte("{}")}), claim, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	f.commit(f.Table.PutClaim(claim, ""), payload)
+	oldTab := f.propose("/events/retry?state=failed", "Retry 1 event?")
+	f.confirm(f.propose("/events/dismiss?id=evt_1", "Dismiss 1 event?"), "1 dismissed")
+	f.confirm(oldTab, "notice failed", "1 refused")
+	f.want("/", "<b>0</b>Queued")
+}
+
+func TestAConfirmationSaysWhatHappensToEachKindOfEffect(t *testing.T) {
+	f := newFixture(t)
+	f.put(table.Effect{ID: "fx_email", Type: "email", Address: buyer, State: table.Uncertain})
+	f.put(table.Effect{ID: "fx_timer", Type: "timer:cancel", Address: "timer:cancel", State: table.Scheduled, Due: time.Now().Add(time.Hour)})
+	f.want("/effects/retry?id=fx_timer", "A timer fires at once")
+	f.want("/effects/dismiss?id=fx_timer", "A dismissed timer never fires")
+	f.want("/effects/dismiss?id=fx_email", "may have arrived")
+}
+
+func TestATargetsPathIsMatchedInItsOwnCase(t *testing.T) {
+	f := newFixture(t)
+	f.put(table.Effect{ID: "fx_1", Address: "https://shop.example/Orders", State: table.Dead})
+	f.put(table.Effect{ID: "fx_2", Address: shop, State: table.Dead})
+	f.put(table.Effect{ID: "fx_3", Type: "email", Address: buyer, State: table.Dead})
+	f.propose("/effects/dismiss?state=dead&target=https://shop.example/Orders", "Dismiss 1 effect?")
+	f.propose("/effects/dismiss?state=dead&target=Buyer@Example.com", "Dismiss 1 effect?")
+}
+
+func TestADoubleClickSendsOneSample(t *testing.T) {
+	f := newFixture(t)
+	sent, none := 0, func() int { return 0 }
+	f.console = New(f.AWS, f.Name, &Playground{
+		Emails: func() []local.Email { return nil }, Orders: none, Duplicates: none,
+		Send: func(context.Context, string) error { sent++; return nil },
+	})
+	for range 2 {
+		form := url.Values{"sample": {"payment"}, "form": captures(`name="form" value="(\w+)"`, f.get("/"))}
+		f.ask("http://localhost/send", form)
+		f.ask("http://localhost/send", form)
+	}
+	if sent != 2 {
+		t.Errorf("two double clicks sent %d samples", sent)
+	}
 }

@@ -1,9 +1,11 @@
 package console
 
 import (
+	"context"
 	"net/http"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/hookonce/hookonce/cmd/internal/ops"
 	"github.com/hookonce/hookonce/internal/testkit/local"
@@ -15,7 +17,13 @@ func (c *Console) send(r *http.Request) (reply, error) {
 	if !slices.Contains(samples.Names(), sample) {
 		return nil, notDone("There is no such sample.")
 	}
-	return redirect("/"), c.playground.Send(r.Context(), sample)
+	// A double click posts one form twice, and two payments would look like the fault that hookonce prevents.
+	ctx := context.WithoutCancel(r.Context())
+	once := sync.OnceValue(func() error { return c.playground.Send(ctx, sample) })
+	if earlier, posted := c.sentForms.LoadOrStore(r.PostFormValue("form")+" "+sample, once); posted {
+		once, _ = earlier.(func() error)
+	}
+	return redirect("/"), once()
 }
 
 // letter is an email in the mailbox, known by its time of arrival.
@@ -47,7 +55,7 @@ type mailboxPage struct {
 
 func (c *Console) mailbox(r *http.Request) (reply, error) {
 	letters, open := c.letters(r)
-	p := mailboxPage{listPage[letter]{Path: "/mailbox", Query: queryOf(r)}, open}
+	p := mailboxPage{listPage[letter]{Path: "mailbox", Query: queryOf(r)}, open}
 	p.Query.Del("id")
 	last := slices.IndexFunc(letters, func(l letter) bool { return l.ID == p.Query.page().After.ID })
 	err := p.fill(ops.ListOf(letters[last+1:], nil), pageSize)

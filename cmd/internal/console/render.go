@@ -8,9 +8,11 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/hookonce/hookonce/cmd/internal/customers"
 	"github.com/hookonce/hookonce/cmd/internal/ops"
 )
 
@@ -25,6 +27,7 @@ type (
 		Section, Title string
 		Data           any
 	}
+	// redirect is a path below the console's root.
 	redirect string
 	// preview is an email's HTML. It is not trusted, so it is served in a sandbox.
 	preview string
@@ -57,7 +60,7 @@ func (c *Console) serve(h handler) http.HandlerFunc {
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
 		switch answer := answer.(type) {
 		case redirect:
-			http.Redirect(w, r, string(answer), http.StatusSeeOther)
+			http.Redirect(w, r, c.root+string(answer), http.StatusSeeOther)
 		case preview:
 			w.Header().Set("Content-Security-Policy", previewPolicy)
 			_, _ = io.WriteString(w, connecting.ReplaceAllString(string(answer), "<${1}span${3}"))
@@ -88,7 +91,8 @@ func (c *Console) render(w http.ResponseWriter, r *http.Request, status int, p p
 		Stack      *ops.Stack
 		Playground bool
 		Search     string
-	}{p, c.stack, c.playground != nil, r.FormValue("q")})
+		Root       string
+	}{p, c.stack, c.playground != nil, r.FormValue("q"), c.root})
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
@@ -113,10 +117,26 @@ var functions = template.FuncMap{
 	"money": func(amount int64, currency string) string {
 		return ops.About{Amount: amount, Currency: currency}.Money()
 	},
+	"tone":      tone,
 	"words":     func(name string) string { return strings.ReplaceAll(name, "_", " ") },
 	"recipient": func(target string) string { return strings.TrimPrefix(target, "mailto:") },
 	"shown":     func(count int) int { return min(count, shownPlanned) },
 	"onePage":   func(count int) int { return min(count, pageSize) },
+}
+
+// toned are the states that the style sheet colours.
+var toned = strings.Fields("applied sent succeeded paid active pending scheduled sending queued trialing " +
+	"uncertain retrying overdue alert past_due failed failing dead refused")
+
+// tone is a state's class. A record's status can be any text, which must not pick up other classes.
+func tone(state string) string {
+	if state == customers.NotBooked {
+		return "failed"
+	}
+	if slices.Contains(toned, state) {
+		return state
+	}
+	return ""
 }
 
 // counted writes "1 event" or "2 events".

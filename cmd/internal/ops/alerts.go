@@ -19,10 +19,14 @@ type Alert struct {
 	// Event is the key of the event whose handler raised it.
 	Event string    `json:"event"`
 	Time  time.Time `json:"time"`
+
+	// version is zero in an Alert that has only its ID.
+	version int64
 }
 
 func viewAlert(r table.Record) Alert {
-	return Alert{ID: r.ID, Message: gjson.GetBytes(r.Data, "message").Str, Event: gjson.GetBytes(r.Data, "event").Str, Time: r.Created}
+	field := gjson.ParseBytes(r.Data).Get
+	return Alert{ID: r.ID, Message: field("message").Str, Event: field("event").Str, Time: r.Created, version: r.Version}
 }
 
 // Position is the alert's place in Alerts.
@@ -40,11 +44,15 @@ func (s *Stack) Alert(ctx context.Context, id string) (Alert, error) {
 	return viewAlert(table.Record(r)), err
 }
 
-// DismissAlerts deletes the alerts with the IDs. A handler can raise one again.
-func (s *Stack) DismissAlerts(ctx context.Context, ids []string, dryRun bool) iter.Seq2[Change, error] {
-	return each(distinct(ids), func(id string) (Change, error) {
-		change := Change{ID: id, Outcome: Dismissed}
-		r, err := s.Record(ctx, worker.KindAlert, id)
+// DismissAlerts deletes alerts. Each was read before, or has only its ID. One that a handler has raised
+// anew since it was read stays.
+func (s *Stack) DismissAlerts(ctx context.Context, alerts []Alert, dryRun bool) iter.Seq2[Change, error] {
+	return each(alerts, func(a Alert) (Change, error) {
+		change := Change{ID: a.ID, Outcome: Dismissed}
+		r, err := s.Record(ctx, worker.KindAlert, a.ID)
+		if err == nil && a.version != 0 && a.version != r.Version {
+			return change.with(Refused, "it has been raised anew meanwhile; look at it again"), nil
+		}
 		if err == nil && !dryRun {
 			err = s.commit(ctx, s.table.PutRecord(table.Record(r), nil))
 		}

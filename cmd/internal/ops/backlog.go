@@ -15,6 +15,8 @@ type Backlog struct {
 	// State is Failing, Overdue or Sending.
 	State   string `json:"state"`
 	Pending int    `json:"pending"`
+	// Partial says that there are more than Pending. The other fields then describe those that are due first.
+	Partial bool `json:"partial,omitempty"`
 	// Oldest is when the longest waiting effect was created.
 	Oldest time.Time `json:"oldest"`
 	// Error is that of a recent attempt.
@@ -28,6 +30,9 @@ const (
 	Overdue = "overdue"
 )
 
+// Count is the number of pending effects.
+func (b Backlog) Count() Count { return Count{N: b.Pending, Partial: b.Partial} }
+
 // Troubled reports whether the effects are held up.
 func (b Backlog) Troubled() bool { return b.State != Sending }
 
@@ -39,18 +44,17 @@ const (
 )
 
 func (s *Stack) backlogs(ctx context.Context) ([]Backlog, error) {
-	lanes := map[string][]table.Waiting{}
-	err := s.table.AllPending(ctx, func(w table.Waiting) { lanes[w.Lane] = append(lanes[w.Lane], w) })
+	lanes, partial, err := s.table.SamplePending(ctx)
 	if err != nil {
 		return nil, err
 	}
 	backlogs := []Backlog{}
-	for _, lane := range lanes {
+	for id, lane := range lanes {
 		b, err := s.backlog(ctx, lane)
 		if err != nil {
 			return nil, err
 		}
-		if b.Target != "" {
+		if b.Partial = partial[id]; b.Target != "" {
 			backlogs = append(backlogs, b)
 		}
 	}

@@ -13,17 +13,19 @@ import (
 // DismissEvents gives up failed or retrying events, which clears their alarm. A filter without
 // states picks failed ones. Each stays claimed, and can be retried for as long as its payload is kept.
 func (s *Stack) DismissEvents(ctx context.Context, choice EventChoice) iter.Seq2[Change, error] {
-	names, err := s.names(ctx, choice, table.Failed)
+	chosen, err := s.chosenEvents(ctx, choice, table.Failed)
 	if err != nil {
 		return failure(err)
 	}
-	return each(names, func(name string) (Change, error) {
-		st, refusal, err := s.load(ctx, name)
+	return each(chosen, func(c chosenEvent) (Change, error) {
+		st, refusal, err := s.load(ctx, c.name)
 		if st == nil {
 			return refusal, err
 		}
 		change := Change{ID: st.claim.Key, Outcome: Dismissed}
 		switch {
+		case c.leftSeenState(st.claim) && st.claim.State != table.Dismissed:
+			return change.with(Refused, changedTo+st.claim.State), nil
 		case !ViewEvent(st.claim).CanDismiss():
 			return change.with(Skipped, "it is "+st.claim.State+", not failed"), nil
 		case choice.DryRun:

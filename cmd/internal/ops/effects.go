@@ -66,6 +66,9 @@ func (e Effect) IsEmail() bool { return strings.HasPrefix(e.Target, table.Mailto
 // IsTask reports whether the effect runs a task.
 func (e Effect) IsTask() bool { return e.stored.IsTask() }
 
+// IsTimer reports whether the effect is a timer.
+func (e Effect) IsTimer() bool { return e.stored.IsTimer() }
+
 // MayHaveArrived is true of an effect that a retry could double, such as an email that was sent.
 func (e Effect) MayHaveArrived() bool { return e.stored.MayHaveArrived() && !e.IsTask() }
 
@@ -94,6 +97,8 @@ type EffectFilter struct {
 	// Since and Until bound the time at which the effect was created.
 	Since, Until time.Time
 	Page         Page
+	// OnPartial, if set, lets the list read only the last to fall due of a long backlog, and is called if it does so.
+	OnPartial func()
 }
 
 var addressForm = regexp.MustCompile(`^[a-z][a-z0-9_+-]*:`)
@@ -127,15 +132,19 @@ func (s *Stack) Effects(ctx context.Context, f EffectFilter) iter.Seq2[Effect, e
 		})
 	}
 	w := window{f.Since, f.Until, f.Page}
-	list := s.table.EffectsFrom(ctx, w.from(), states...)
+	list := s.table.EffectsFrom(ctx, w.from(), f.OnPartial, states...)
 	if strings.HasPrefix(target, table.Mailto) {
 		list = s.table.EmailsFrom(ctx, w.from(), target) // only a recipient has a list of its own
 	}
 	return pick(list, ViewEffect, w, func(e Effect) bool {
 		// While the index lags, it lists an effect under a state that the effect has left.
-		return slices.Contains(states, e.State) && hasType(e.Type) &&
-			(target == "" || target == AnyEmail && e.IsEmail() || strings.EqualFold(target, e.Target))
+		return slices.Contains(states, e.State) && hasType(e.Type) && (target == "" || e.goesTo(target))
 	})
+}
+
+// goesTo ignores the case of an email address only. Two URLs that differ in case can be two receivers.
+func (e Effect) goesTo(target string) bool {
+	return target == e.Target || e.IsEmail() && (target == AnyEmail || strings.EqualFold(target, e.Target))
 }
 
 // effect returns nil if there is none with that ID.

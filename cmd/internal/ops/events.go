@@ -103,12 +103,20 @@ type Story struct {
 	Account  string   `json:"account,omitempty"`
 	Backfill bool     `json:"backfill,omitempty"`
 	Effects  []Effect `json:"effects"`
-	// Expired counts the effects that were closed so long ago that they are gone.
+	// Expired counts the effects that are gone, because they were closed long ago or were erased.
 	Expired int `json:"effects_expired,omitempty"`
 	// Records are the billing records that the payload names, as they are now.
 	Records []KindRecord `json:"records"`
 	// Payload is nil once it has expired.
 	Payload Payload `json:"payload"`
+}
+
+// WhyExpired is the end of a sentence that begins with the number of Expired effects.
+func (s Story) WhyExpired() string {
+	if s.Erased {
+		return "sent or dismissed, and no longer kept, since the customer's personal data was erased"
+	}
+	return "sent or dismissed more than 30 days ago"
 }
 
 // Story takes a key, or an ID without its source.

@@ -73,19 +73,6 @@ func Take[T any](list iter.Seq2[T, error], limit int) (items []T, more bool, err
 	return items, false, nil
 }
 
-// oldestFirst takes the IDs of a whole list before anything is changed, since a change moves an
-// item within its list.
-func oldestFirst[T any](newestFirst iter.Seq2[T, error], id func(T) string) (ids []string, err error) {
-	for item, err := range newestFirst {
-		if err != nil {
-			return nil, err
-		}
-		ids = append(ids, id(item))
-	}
-	slices.Reverse(ids)
-	return ids, nil
-}
-
 // distinct keeps the first of each ID.
 func distinct(ids []string) []string {
 	seen := map[string]bool{}

@@ -56,11 +56,11 @@ func (s *Stack) RetryEffects(ctx context.Context, choice EffectChoice, retry Ret
 	return s.changeEffects(ctx, choice, []string{table.Dead, table.Pending}, action{
 		outcome: Scheduled,
 		wakes:   retry.To == nil,
-		edit: func(e table.Effect, again bool) (table.Effect, error) {
+		edit: func(e table.Effect, exact bool) (table.Effect, error) {
 			if retry.To != nil && (e.IsTask() || !strings.Contains(e.Type, ":")) {
 				return e, errors.New("only a routed event or fact can be sent elsewhere")
 			}
-			return delivery.Retry{Due: nextDue(), To: retry.To, Again: retry.Again && again}.Reopen(e)
+			return delivery.Retry{Due: nextDue(), To: retry.To, Again: retry.Again && exact}.Reopen(e)
 		},
 	})
 }
@@ -81,14 +81,27 @@ type action struct {
 	outcome string
 	// wakes says that the action only asks for a delivery, so that a worker who gets there first does no harm.
 	wakes bool
-	// edit returns the changed effect or a refusal. With again, the operator has picked out this very effect.
-	edit func(e table.Effect, again bool) (table.Effect, error)
+	// edit returns the changed effect or a refusal. With exact, the operator has picked out the effect as it is now.
+	edit func(e table.Effect, exact bool) (table.Effect, error)
 }
 
-// changeEffects applies the action to each chosen effect. The states are those of a filter that has none.
+// chosenEffect is an effect that an action is for.
+type chosenEffect struct {
+	id string
+	// seen is the effect as it was listed, and nil if the operator gave its ID.
+	seen *table.Effect
+	// byFilter says that the operator never saw it. If the action does not suit it, it is skipped and not refused.
+	byFilter bool
+}
+
+// changeEffects applies the action to each chosen effect, oldest first. The states are those of a filter that has none.
 func (s *Stack) changeEffects(ctx context.Context, choice EffectChoice, states []string, act action) iter.Seq2[Change, error] {
-	ids, seen, declined := distinct(choice.IDs), map[string]table.Effect{}, Refused
-	if len(ids)+len(choice.Seen) == 0 {
+	var chosen []chosenEffect
+	for _, id := range distinct(choice.IDs) {
+		chosen = append(chosen, chosenEffect{id: id})
+	}
+	byFilter := len(choice.IDs)+len(choice.Seen) == 0
+	if byFilter {
 		if len(choice.Filter.States) == 0 {
 			choice.Filter.States = states
 		}
@@ -96,52 +109,56 @@ func (s *Stack) changeEffects(ctx context.Context, choice EffectChoice, states [
 		if choice.Seen, _, err = Take(s.Effects(ctx, choice.Filter), 0); err != nil {
 			return failure(err)
 		}
-		declined = Skipped
 	}
 	for _, e := range slices.Backward(choice.Seen) {
-		ids, seen[e.ID] = append(ids, e.ID), e.stored
+		chosen = append(chosen, chosenEffect{e.ID, &e.stored, byFilter})
 	}
-	return each(ids, func(id string) (Change, error) {
-		e, err := s.effect(ctx, id)
-		if e == nil {
-			return Change{ID: id}.with(declined, "not found; "+unknownEffect), err
-		}
-		change := Change{ID: id, Target: e.Target()}
-		before, wasSeen := seen[id]
-		unchanged := !wasSeen || before.Token == e.Token
-		switch {
-		case act.wakes && e.Held():
-			return change.with(Skipped, "a worker is sending it at this moment"), nil
-		case e.Held():
-			return change.with(Refused, delivery.ErrHeld.Error()), nil
-		case unchanged || owed(before) && owed(*e):
-		case act.wakes && owed(before) && e.State == table.Sent:
-			return change.with(Skipped, "it has been sent meanwhile"), nil
-		default:
-			return change.with(Refused, "it has changed meanwhile, and is "+e.State), nil
-		}
-		next, refusal := act.edit(*e, unchanged && declined == Refused)
-		if refusal != nil {
-			return change.with(declined, refusal.Error()), nil //nolint:nilerr // a refusal is an outcome
-		}
-		if change.Target, change.Outcome = next.Target(), act.outcome; act.outcome == Scheduled {
-			change.Detail = dueAt(next)
-		}
-		if choice.DryRun {
-			return change, nil
-		}
-		// A lost race is not run again: the write may have been this one, and the email sent since.
-		switch err := s.swap(ctx, *e, next); {
-		case errors.Is(err, table.ErrChanged) && act.wakes:
-			return change.with(declined, changedMeanwhile), nil
-		case errors.Is(err, table.ErrChanged):
-			return change.with(Refused, changedMeanwhile), nil
-		case errors.Is(err, table.ErrNoPayload):
-			return change.with(Refused, err.Error()), nil
-		default:
-			return change, err
-		}
-	})
+	return each(chosen, func(c chosenEffect) (Change, error) { return s.changeEffect(ctx, c, act, choice.DryRun) })
+}
+
+func (s *Stack) changeEffect(ctx context.Context, c chosenEffect, act action, dryRun bool) (Change, error) {
+	unsuited := Refused
+	if c.byFilter {
+		unsuited = Skipped
+	}
+	e, err := s.effect(ctx, c.id)
+	if e == nil {
+		return Change{ID: c.id}.with(unsuited, "not found; "+unknownEffect), err
+	}
+	change := Change{ID: c.id, Target: e.Target()}
+	changed := c.seen != nil && c.seen.Token != e.Token
+	switch {
+	case e.Held() && act.wakes:
+		return change.with(Skipped, "a worker is sending it at this moment"), nil
+	case e.Held():
+		return change.with(Refused, delivery.ErrHeld.Error()), nil
+	case changed && act.wakes && owed(*c.seen) && e.State == table.Sent:
+		return change.with(Skipped, "it has been sent meanwhile"), nil
+	case changed && (!owed(*c.seen) || !owed(*e)):
+		return change.with(Refused, changedTo+e.State), nil
+	}
+
+	next, refusal := act.edit(*e, !changed && !c.byFilter)
+	if refusal != nil {
+		return change.with(unsuited, refusal.Error()), nil //nolint:nilerr // a refusal is an outcome
+	}
+	if change.Target, change.Outcome = next.Target(), act.outcome; act.outcome == Scheduled {
+		change.Detail = dueAt(next)
+	}
+	if dryRun {
+		return change, nil
+	}
+	// A lost race is not run again: the write may have been this one, and the email sent since.
+	switch err := s.swap(ctx, *e, next); {
+	case errors.Is(err, table.ErrChanged) && act.wakes:
+		return change.with(unsuited, changedMeanwhile), nil
+	case errors.Is(err, table.ErrChanged):
+		return change.with(Refused, changedMeanwhile), nil
+	case errors.Is(err, table.ErrNoPayload):
+		return change.with(Refused, err.Error()), nil
+	default:
+		return change, err
+	}
 }
 
 // owed reports whether the effect is still to be delivered. Failed attempts change nothing about that.

@@ -54,7 +54,9 @@ const (
 )
 
 // Failed reports whether the operator did not get what was asked for.
-func (c Change) Failed() bool { return c.Outcome == Refused || c.Outcome == table.Failed }
+func (c Change) Failed() bool {
+	return c.Outcome == Refused || c.Outcome == table.Failed || c.Outcome == table.Retrying
+}
 
 func (c Change) with(outcome, detail string) Change {
 	c.Outcome, c.Detail = outcome, detail
@@ -70,7 +72,10 @@ func (s *Stack) commit(ctx context.Context, writes ...table.Write) error {
 	return err
 }
 
-const changedMeanwhile = "something else wrote it at the same moment; look at it again"
+const (
+	changedMeanwhile = "something else wrote it at the same moment; look at it again"
+	changedTo        = "it has changed meanwhile, and is "
+)
 
 // maxID is the longest ID or key that the table stores.
 const maxID = 1000

@@ -24,15 +24,15 @@ type Replay struct {
 // email. A filter without states picks applied and unhandled events. History from before the
 // cutover is sent only if it is named.
 func (s *Stack) ReplayEvents(ctx context.Context, choice EventChoice, replay Replay) iter.Seq2[Change, error] {
-	names, err := s.names(ctx, choice, table.Applied, table.Unhandled)
+	chosen, err := s.chosenEvents(ctx, choice, table.Applied, table.Unhandled)
 	if err != nil {
 		return failure(err)
 	}
 	named, nextDue := len(choice.Names) > 0, replay.Pace.dueTimes()
-	events := each(names, func(name string) ([]Change, error) {
-		st, refusal, err := s.load(ctx, name)
+	events := each(chosen, func(c chosenEvent) ([]Change, error) {
+		st, refusal, err := s.load(ctx, c.name)
 		if refusal.Detail == erased || st != nil && st.claim.Erased {
-			return []Change{{ID: name, Outcome: Skipped, Detail: erased}}, nil
+			return []Change{{ID: c.name, Outcome: Skipped, Detail: erased}}, nil
 		}
 		if st == nil {
 			return []Change{refusal}, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/hookonce/hookonce/event"
@@ -12,22 +13,40 @@ import (
 	"github.com/hookonce/hookonce/internal/table"
 )
 
-// EventChoice is the events with the keys or IDs or, with none, those that the filter picks.
+// EventChoice is the events with the keys or IDs, or those that were Seen, or else those that the filter picks.
 type EventChoice struct {
-	Names  []string
+	Names []string
+	// Seen are events as an operator saw them, newest first. One that has been applied or dismissed since is left alone.
+	Seen   []Event
 	Filter EventFilter
 	DryRun bool
 }
 
-// names picks among the given states unless the filter has its own.
-func (s *Stack) names(ctx context.Context, choice EventChoice, states ...string) ([]string, error) {
-	if len(choice.Names) > 0 {
-		return distinct(choice.Names), nil
+// chosenEvent is an event that an action is for. seen is its state when it was listed, and empty if it was named.
+type chosenEvent struct{ name, seen string }
+
+// leftSeenState reports whether the event has changed since it was listed. More failures are no change.
+func (c chosenEvent) leftSeenState(now table.Claim) bool {
+	stillFailing := Event{State: c.seen}.CanDismiss() && ViewEvent(now).CanDismiss()
+	return c.seen != "" && c.seen != now.State && !stillFailing
+}
+
+// chosenEvents has the oldest first. The states are those of a filter that has none. It reads the whole list
+// before anything is changed, since a change moves an event within its list.
+func (s *Stack) chosenEvents(ctx context.Context, choice EventChoice, states ...string) (chosen []chosenEvent, err error) {
+	for _, name := range distinct(choice.Names) {
+		chosen = append(chosen, chosenEvent{name: name})
 	}
-	if len(choice.Filter.States) == 0 {
-		choice.Filter.States = states
+	if len(choice.Names)+len(choice.Seen) == 0 {
+		if len(choice.Filter.States) == 0 {
+			choice.Filter.States = states
+		}
+		choice.Seen, _, err = Take(s.Events(ctx, choice.Filter), 0)
 	}
-	return oldestFirst(s.Events(ctx, choice.Filter), func(e Event) string { return e.Key })
+	for _, e := range slices.Backward(choice.Seen) {
+		chosen = append(chosen, chosenEvent{e.Key, e.State})
+	}
+	return chosen, err
 }
 
 // stored is a claimed event with its payload.
@@ -62,7 +81,7 @@ func (s *Stack) load(ctx context.Context, name string) (_ *stored, refusal Chang
 // outcomes; an event that no worker has taken by then stays queued. A filter without states picks
 // failed events.
 func (s *Stack) RetryEvents(ctx context.Context, choice EventChoice, wait time.Duration) iter.Seq2[Change, error] {
-	names, err := s.names(ctx, choice, table.Failed)
+	chosen, err := s.chosenEvents(ctx, choice, table.Failed)
 	if err != nil {
 		return failure(err)
 	}
@@ -70,7 +89,7 @@ func (s *Stack) RetryEvents(ctx context.Context, choice EventChoice, wait time.D
 	if err != nil {
 		return failure(err)
 	}
-	asked, _, askErr := Take(each(names, func(name string) (request, error) { return s.askRetry(ctx, events, name, choice.DryRun) }), 0)
+	asked, _, askErr := Take(each(chosen, func(c chosenEvent) (request, error) { return s.askRetry(ctx, events, c, choice.DryRun) }), 0)
 	deadline := time.Now().Add(wait)
 	return func(yield func(Change, error) bool) {
 		for change, err := range each(asked, func(r request) (Change, error) { return s.await(ctx, r, deadline) }) {
@@ -91,8 +110,8 @@ type request struct {
 	replaces string
 }
 
-func (s *Stack) askRetry(ctx context.Context, events *queue.Queue, name string, dryRun bool) (request, error) {
-	st, refusal, err := s.load(ctx, name)
+func (s *Stack) askRetry(ctx context.Context, events *queue.Queue, c chosenEvent, dryRun bool) (request, error) {
+	st, refusal, err := s.load(ctx, c.name)
 	if st == nil {
 		return request{Change: refusal}, err
 	}
@@ -100,6 +119,8 @@ func (s *Stack) askRetry(ctx context.Context, events *queue.Queue, name string, 
 	switch {
 	case st.claim.State == table.Applied:
 		return request{Change: change.with(Skipped, "it is applied already")}, nil
+	case c.leftSeenState(st.claim):
+		return request{Change: change.with(Refused, changedTo+st.claim.State)}, nil
 	case dryRun:
 		return request{Change: change}, nil
 	default:

@@ -3,6 +3,8 @@ package ops
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strconv"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -13,6 +15,7 @@ import (
 )
 
 // Counts says how much is under way and how much waits for an operator. On AWS it can lag by a minute.
+// A long list is counted only in part; see Status.Rows.
 type Counts struct {
 	Queued           int `json:"queued"`
 	DeadLetters      int `json:"dead_letters"`
@@ -26,22 +29,33 @@ type Counts struct {
 
 // Count is one of the Counts. If what it counts needs an operator, Command lists it.
 type Count struct {
-	Name    string
-	N       int
+	Name string
+	N    int
+	// Partial says that the counting stopped at N.
+	Partial bool
 	Command string
 }
 
+// String is the number, with a plus if there may be more.
+func (c Count) String() string {
+	if c.Partial {
+		return fmt.Sprint(c.N, "+")
+	}
+	return strconv.Itoa(c.N)
+}
+
 // Rows returns the counts under their names in JSON.
-func (c Counts) Rows() []Count {
+func (st Status) Rows() []Count {
+	listed := func(name string, n int, command string) Count { return Count{name, n, n == table.MaxCount, command} }
 	return []Count{
-		{"queued", c.Queued, ""},
-		{"dead_letters", c.DeadLetters, "dlq list"},
-		{"events_retrying", c.EventsRetrying, "events list --state retrying"},
-		{"events_failed", c.EventsFailed, "events list --state failed"},
-		{"effects_pending", c.EffectsPending, ""},
-		{"effects_dead", c.EffectsDead, "effects list --state dead"},
-		{"effects_uncertain", c.EffectsUncertain, "effects list --state uncertain"},
-		{"alerts", c.Alerts, "alerts list"},
+		{"queued", st.Queued, false, ""},
+		{"dead_letters", st.DeadLetters, false, "dlq list"},
+		listed("events_retrying", st.EventsRetrying, "events list --state retrying"),
+		listed("events_failed", st.EventsFailed, "events list --state failed"),
+		{"effects_pending", st.EffectsPending, slices.ContainsFunc(st.Targets, func(b Backlog) bool { return b.Partial }), ""},
+		listed("effects_dead", st.EffectsDead, "effects list --state dead"),
+		listed("effects_uncertain", st.EffectsUncertain, "effects list --state uncertain"),
+		listed("alerts", st.Alerts, "alerts list"),
 	}
 }
 
@@ -60,11 +74,12 @@ func (s *Stack) Status(ctx context.Context) (st Status, err error) {
 	var reads errgroup.Group
 	reads.Go(func() (err error) { st.Queued, err = depth(ctx, s.queues.Open); return err })
 	reads.Go(func() (err error) { st.DeadLetters, err = depth(ctx, s.queues.OpenDead); return err })
-	reads.Go(func() (err error) { st.EventsFailed, err = s.table.CountEvents(ctx, table.Failed); return err })
-	reads.Go(func() (err error) { st.EventsRetrying, err = s.table.CountEvents(ctx, table.Retrying); return err })
-	reads.Go(func() (err error) { st.EffectsDead, err = s.table.CountEffects(ctx, table.Dead); return err })
-	reads.Go(func() (err error) { st.EffectsUncertain, err = s.table.CountEffects(ctx, table.Uncertain); return err })
-	reads.Go(func() (err error) { st.Alerts, err = s.table.CountRecords(ctx, worker.KindAlert); return err })
+	reads.Go(func() error {
+		n, err := s.table.Backlog(ctx, worker.KindAlert)
+		st.EventsFailed, st.EventsRetrying, st.Alerts = n.EventsFailed, n.EventsRetrying, n.Alerts
+		st.EffectsDead, st.EffectsUncertain = n.EffectsDead, n.EffectsUncertain
+		return err
+	})
 	reads.Go(func() (err error) { st.Targets, err = s.backlogs(ctx); return err })
 	reads.Go(func() (err error) { st.Workers, err = s.table.Workers(ctx); return err })
 	err = reads.Wait()
@@ -107,13 +122,13 @@ func (st Status) Problems() []Problem {
 	}
 	for _, count := range st.Rows() {
 		if count.N > 0 && count.Command != "" {
-			problems = append(problems, Problem{count.Name, fmt.Sprintf("%d waiting: see `hookonce %s`", count.N, count.Command)})
+			problems = append(problems, Problem{count.Name, fmt.Sprintf("%s waiting: see `hookonce %s`", count, count.Command)})
 		}
 	}
 	for _, b := range st.Targets {
 		if b.Troubled() {
-			problems = append(problems, Problem{"target", fmt.Sprintf("%s is %s, with %d pending for up to %s: see `hookonce effects list --state pending --target %[1]s`",
-				b.Target, b.State, b.Pending, Span(time.Since(b.Oldest)))})
+			problems = append(problems, Problem{"target", fmt.Sprintf("%s is %s, with %s pending for up to %s: see `hookonce effects list --state pending --target %[1]s`",
+				b.Target, b.State, b.Count(), Span(time.Since(b.Oldest)))})
 		}
 	}
 	return problems
