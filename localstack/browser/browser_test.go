@@ -23,7 +23,11 @@ import (
 	"github.com/hookonce/hookonce/internal/testkit/awstest"
 )
 
-var binary string
+var (
+	binary string
+	// chromium is the one browser in which each test opens a tab.
+	chromium context.Context
+)
 
 func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "hookonce-browser")
@@ -34,6 +38,16 @@ func TestMain(m *testing.M) {
 	binary = filepath.Join(dir, "hookonce")
 	if out, err := exec.CommandContext(context.Background(), "go", "-C", "../..", "build", "-o", binary, "./cmd/hookonce").CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("build hookonce: %v\n%s", err, out))
+	}
+
+	allocator, cancel := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.NoSandbox, chromedp.StartTimeout(time.Minute), chromedp.Flag("no-proxy-server", true),
+		chromedp.Flag("disable-background-networking", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
+	defer cancel()
+	chromium, cancel = chromedp.NewContext(allocator)
+	defer cancel()
+	if err := chromedp.Do(chromium, chromedp.Navigate("about:blank")); err != nil {
+		panic(fmt.Sprint("start Chromium: ", err))
 	}
 	m.Run()
 }
@@ -76,27 +90,41 @@ type session struct {
 	// url is the console's root, and endpoint is where Stripe's events are posted.
 	url, endpoint string
 	table         *table.Table
+	// env points a command at the stack.
+	env []string
 }
+
+// command runs hookonce to its end.
+func (s *session) command(args ...string) {
+	s.t.Helper()
+	cmd := exec.CommandContext(s.t.Context(), binary, args...)
+	cmd.Env = s.env
+	if out, err := cmd.CombinedOutput(); err != nil {
+		s.t.Fatalf("%v\n%s", err, out)
+	}
+}
+
+const webhookSecret = "STRIPE_WEBHOOK_SECRET=whsec_test" //nolint:gosec // a test's
 
 var devBanner = regexp.MustCompile(`(?s)Endpoint +(\S+).*Console +(\S+)\n.*AWS_ENDPOINT_URL=(\S+)`)
 
 // newPlayground opens the console of `hookonce dev`.
 func newPlayground(t *testing.T) *session {
 	t.Helper()
-	banner := start(t.Context(), t, devBanner, nil, "dev", "--listen", "127.0.0.1:0", "--retry-base", "200ms")
+	banner := start(t.Context(), t, devBanner, []string{webhookSecret}, "dev", "--listen", "127.0.0.1:0", "--retry-base", "200ms")
 	cfg := aws.Config{Region: "us-east-1", BaseEndpoint: &banner[2], Credentials: credentials.NewStaticCredentialsProvider("test", "test", "")}
 	s := newSession(t, banner[1])
 	s.endpoint, s.table = banner[0], table.New(cfg, "hookonce")
+	s.env = []string{
+		webhookSecret, "AWS_ENDPOINT_URL=" + banner[2], "AWS_REGION=" + cfg.Region,
+		"AWS_ACCESS_KEY_ID=test", "AWS_SECRET_ACCESS_KEY=test", "AWS_EC2_METADATA_DISABLED=true",
+	}
 	return s
 }
 
 func newSession(t *testing.T, entry string) *session {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), 8*time.Minute)
-	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.NoSandbox, chromedp.StartTimeout(time.Minute), chromedp.Flag("no-proxy-server", true),
-		chromedp.Flag("disable-background-networking", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
+	ctx, cancel := context.WithTimeout(chromium, 8*time.Minute)
 	t.Cleanup(cancel)
 	tab, cancel := chromedp.NewContext(ctx)
 	t.Cleanup(cancel)

@@ -1,6 +1,7 @@
 package browser
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net"
@@ -33,7 +34,7 @@ func (s *session) putEffect(e table.Effect, content any) {
 	check(s.t, err)
 	e.Token, e.Body, e.Attempts = "test", pack.Pack(body), 1
 	e.Created = time.Now().Add(-12 * time.Minute)
-	e.Opened, e.Due = e.Created, e.Created
+	e.Opened, e.Due = e.Created, cmp.Or(e.Due, e.Created)
 	check(s.t, s.table.Commit(s.t.Context(), []table.Write{s.table.PutEffect(e)}))
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
@@ -30,7 +29,6 @@ const indexLag = 3 * time.Second
 type deployed struct {
 	*session
 
-	env     []string
 	mailbox *local.Mailbox
 	// stopWorker interrupts `hookonce serve`.
 	stopWorker func()
@@ -57,14 +55,14 @@ func newDeployed(t *testing.T) *deployed {
 	check(t, err)
 	t.Cleanup(d.mailbox.Close)
 
-	d.env = append(stack.Env(), "STRIPE_WEBHOOK_SECRET=whsec_test", "HOOKONCE_STRIPE_MODE=test", "HOOKONCE_RETRY_BASE=200ms",
+	env := append(stack.Env(), webhookSecret, "HOOKONCE_STRIPE_MODE=test", "HOOKONCE_RETRY_BASE=200ms",
 		"HOOKONCE_ROUTES=billing:payment.paid="+shop.URL+"/orders", "HOOKONCE_SIGNING_SECRET=whsec_MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY=")
 	serving, stop := context.WithCancel(t.Context())
 	d.stopWorker = stop
 	door := start(serving, t, regexp.MustCompile(`"address":"([^"]+)"`),
-		slices.Concat(d.env, []string{"HOOKONCE_MAIL_URL=" + d.mailbox.URL, "HOOKONCE_MAIL_FROM=shop@example.com"}), "serve", "--listen", "127.0.0.1:0")
+		slices.Concat(env, []string{"HOOKONCE_MAIL_URL=" + d.mailbox.URL, "HOOKONCE_MAIL_FROM=shop@example.com"}), "serve", "--listen", "127.0.0.1:0")
 	d.session = newSession(t, start(t.Context(), t, regexp.MustCompile(`is at (\S+)`), stack.Env(), "console")[0])
-	d.endpoint, d.table = "http://"+door[0]+"/stripe", table.New(stack.AWS, stack.Name)
+	d.env, d.endpoint, d.table = env, "http://"+door[0]+"/stripe", table.New(stack.AWS, stack.Name)
 	return d
 }
 
@@ -110,11 +108,7 @@ func (d *deployed) lagIndexes(t *testing.T, stack *awstest.Stack) {
 // pay sends so many payments of the sample's buyer.
 func (d *deployed) pay(payments int) {
 	d.t.Helper()
-	cmd := exec.CommandContext(d.t.Context(), binary, append([]string{"send", "--url", d.endpoint}, slices.Repeat([]string{"payment"}, payments)...)...)
-	cmd.Env = d.env
-	if out, err := cmd.CombinedOutput(); err != nil {
-		d.t.Fatalf("%v\n%s", err, out)
-	}
+	d.command(append([]string{"send", "--url", d.endpoint}, slices.Repeat([]string{"payment"}, payments)...)...)
 }
 
 func TestAnOutageShowsAndIsMendedInOneGo(t *testing.T) {

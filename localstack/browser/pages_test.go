@@ -1,8 +1,12 @@
 package browser
 
 import (
+	"bytes"
 	"flag"
 	"fmt"
+	"image"
+	"image/draw"
+	"image/png"
 	"math/rand/v2"
 	"net/http"
 	"os"
@@ -19,7 +23,7 @@ import (
 	"github.com/hookonce/hookonce/worker"
 )
 
-var screenshots = flag.String("screenshots", "", "a folder that gets a picture of each page")
+var screenshots = flag.String("screenshots", "", "a folder that gets a contact sheet of each page")
 
 func TestEveryPageFitsItsWindowAndIsLegible(t *testing.T) {
 	s := newPlayground(t)
@@ -29,6 +33,7 @@ func TestEveryPageFitsItsWindowAndIsLegible(t *testing.T) {
 	}
 	s.look("empty", pages)
 
+	s.addPeopleAndAFlow()
 	s.fill()
 	s.search("buyer@example.com")
 	pages["customer"] = s.path()
@@ -52,6 +57,8 @@ func TestEveryPageFitsItsWindowAndIsLegible(t *testing.T) {
 	pages["outcome"] = s.path()
 	pages["failed"], pages["uncertain"], pages["dead"] = "/event?id=evt_1", "/effect?id=fx_email", "/effects?state=dead"
 	pages["confirm"], pages["subscriptions"] = "/effects/retry?id=fx_email", "/records?kind=subscription"
+	pages["guest"], pages["unbooked"], pages["forgotten"] = "/customer?who=pi_guest", "/customer?who=cus_fay", "/customer?who=cus_gone"
+	pages["task"], pages["timer"], pages["timers"] = "/effect?id=fx_task", "/effect?id=fx_timer", "/effects?state=scheduled"
 	pages["missing"] = "/event?id=evt_" + strings.Repeat("x", 200)
 	s.look("full", pages)
 }
@@ -92,11 +99,44 @@ func (s *session) fill() {
 	s.await("/effects?state=pending", "main", "No such effects")
 }
 
+// addPeopleAndAFlow adds a guest, a customer whose only event failed, one who is forgotten, a task and a timer.
+func (s *session) addPeopleAndAFlow() {
+	s.t.Helper()
+	payment := func(name, customer string) string {
+		return fmt.Sprintf(`{"id":"evt_%s","type":"payment_intent.succeeded","created":%d,"data":{"object":{"id":"pi_%[1]s","object":"payment_intent",`+
+			`"created":%[2]d,"status":"succeeded","amount":5000,"amount_received":5000,"currency":"kwd","customer":%s,"receipt_email":"%[1]s@example.com"}}}`,
+			name, time.Now().Unix()-120, customer)
+	}
+	file := filepath.Join(s.t.TempDir(), "events.json")
+	check(s.t, os.WriteFile(file, []byte(payment("guest", "null")+"\n"+payment("gone", `"cus_gone"`)), 0o600))
+	s.command("send", "--url", s.endpoint, file)
+	s.await("/customer?who=cus_gone", ".email", "sent")
+	s.await("/effects?state=pending", "main", "No such effects")
+	s.command("customers", "forget", "cus_gone", "--yes")
+
+	s.putEvent(table.Claim{
+		Key: "stripe:evt_fay", Type: "payment_intent.succeeded", State: table.Failed, Error: "the stock is not counted yet", Failures: 12, Claimed: time.Now(),
+		About: table.About{Object: "pi_fay", Customer: "cus_fay", Name: table.AddressName("fay@example.com")},
+	}, payment("fay", `"cus_fay"`))
+
+	task := table.Effect{ID: "fx_task", Event: "stripe:evt_guest", Type: "task:ship.failed", Address: "task:ship", State: table.Dead, Outcome: table.Failed}
+	task.Error = "the warehouse is closed"
+	s.putEffect(task.Noted(table.Note{What: table.Failed, Detail: task.Error}), map[string]string{"input": "order 1", "error": task.Error})
+	s.putEffect(table.Effect{
+		ID: "fx_timer", Event: "stripe:evt_guest", Type: "timer:cancel", Address: "timer:cancel", State: table.Scheduled, Due: time.Now().Add(72 * time.Hour),
+	}, "order 1")
+}
+
+// The sizes of the windows, and the space between their pictures.
+const wide, narrow, high, gap = 1200, 360, 1200, 16
+
+// look checks each page in a wide and a narrow window, light and dark. Its picture has all four.
 func (s *session) look(fullness string, pages map[string]string) {
 	s.t.Helper()
 	for name, path := range pages {
-		for _, width := range []int64{1200, 360} {
-			s.do(chromedp.EmulateViewport(width, 1200))
+		sheet := image.NewRGBA(image.Rect(0, 0, wide+gap+narrow, 2*high+gap))
+		for column, width := range []int64{wide, narrow} {
+			s.do(chromedp.EmulateViewport(width, high))
 			if status := s.visit(path); (status == http.StatusOK) == (name == "missing") {
 				s.t.Errorf("%s has status %d", path, status)
 			}
@@ -104,9 +144,19 @@ func (s *session) look(fullness string, pages map[string]string) {
 			if overflow > 0 {
 				s.t.Errorf("%s, %s, is %d pixels wider than a window of %d", path, fullness, overflow, width)
 			}
-			for _, scheme := range []string{"light", "dark"} {
-				s.inspect(fmt.Sprint(fullness, "-", name, "-", width, "-", scheme), scheme)
+			for row, scheme := range []string{"light", "dark"} {
+				s.checkContrast(fmt.Sprint(fullness, "-", name, "-", width, "-", scheme), scheme)
+				if *screenshots != "" {
+					shot, err := png.Decode(bytes.NewReader(read(s, chromedp.CaptureScreenshot())))
+					check(s.t, err)
+					draw.Draw(sheet, shot.Bounds().Add(image.Pt(column*(wide+gap), row*(high+gap))), shot, image.Point{}, draw.Src)
+				}
 			}
+		}
+		if *screenshots != "" {
+			var picture bytes.Buffer
+			check(s.t, png.Encode(&picture, sheet))
+			check(s.t, os.WriteFile(filepath.Join(*screenshots, fullness+"-"+name+".png"), picture.Bytes(), 0o600))
 		}
 	}
 }
@@ -126,7 +176,7 @@ const faintText = `(() => {
 	}).map(e => e.outerHTML).join("\n");
 })()`
 
-func (s *session) inspect(name, scheme string) {
+func (s *session) checkContrast(name, scheme string) {
 	s.t.Helper()
 	_, err := chromedp.Call(s.tab, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
 		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
@@ -134,8 +184,5 @@ func (s *session) inspect(name, scheme string) {
 	check(s.t, err)
 	if faint := read(s, chromedp.Evaluate[string](faintText)); faint != "" {
 		s.t.Errorf("%s has too little contrast in:\n%s", name, faint)
-	}
-	if *screenshots != "" {
-		check(s.t, os.WriteFile(filepath.Join(*screenshots, name+".png"), read(s, chromedp.CaptureScreenshot()), 0o600))
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/hookonce/hookonce/event"
 	"github.com/hookonce/hookonce/internal/pack"
 	"github.com/hookonce/hookonce/internal/table"
+	"github.com/hookonce/hookonce/internal/testkit/awstest"
 	"github.com/hookonce/hookonce/internal/testkit/local"
 	"github.com/hookonce/hookonce/worker"
 )
@@ -115,14 +116,33 @@ func TestAnAlertThatWasRaisedAnewIsNotDismissedUnseen(t *testing.T) {
 	f.want("/alerts", "A bad number.")
 }
 
+// putEvent stores stripe:evt_1 in a state, in place of the attempt that it had.
+func (f fixture) putEvent(state, attempt, replaced string) {
+	f.t.Helper()
+	claim := table.Claim{Key: "stripe:evt_1", Type: "invoice.paid", State: state, Attempt: attempt, Claimed: time.Now()}
+	payload, err := f.Table.PutPayload(pack.Seal(event.Event{Type: claim.Type, Body: []byte("{}")}), claim, false)
+	f.check(err)
+	f.commit(f.Table.PutClaim(claim, replaced), payload)
+}
+
+func TestAnEventThatFailsOnOrIsBookedAfterAllIsNoSuccess(t *testing.T) {
+	f := newFixture(t)
+	f.putEvent(table.Retrying, "first", "")
+	dismissal := f.propose("/events/dismiss?id=evt_1", "Dismiss 1 event?")
+	f.Intercept(func(c awstest.Call) awstest.Reply {
+		if strings.HasPrefix(c.Op, "SendMessage") {
+			f.putEvent(table.Retrying, "second", "first") // the worker's own next attempt
+		}
+		return c.Forward()
+	})
+	f.confirm(f.propose("/events/retry?id=evt_1", "Retry 1 event?"), "notice failed", "1 retrying")
+	f.putEvent(table.Applied, "third", "second")
+	f.confirm(dismissal, "notice failed", "1 refused", "is applied")
+}
+
 func TestAnOldTabDoesNotRetryAnEventThatWasDismissedSince(t *testing.T) {
 	f := newFixture(t)
-	claim := table.Claim{Key: "stripe:evt_1", Type: "invoice.paid", State: table.Failed, Attempt: "first", Claimed: time.Now()}
-	payload, err := f.Table.PutPayload(pack.Seal(event.Event{Type: claim.Type, Body: []byte("{}")}), claim, false)
-	if err != nil {
-		t.Fatal(err)
-	}
-	f.commit(f.Table.PutClaim(claim, ""), payload)
+	f.putEvent(table.Failed, "first", "")
 	oldTab := f.propose("/events/retry?state=failed", "Retry 1 event?")
 	f.confirm(f.propose("/events/dismiss?id=evt_1", "Dismiss 1 event?"), "1 dismissed")
 	f.confirm(oldTab, "notice failed", "1 refused")

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"log/slog"
+	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -92,5 +94,19 @@ func TestWorkersThatStopOrDisagreeShow(t *testing.T) {
 	}
 	if got := f.status().WorkerProblems(); len(got) != 1 || !strings.Contains(got[0], "No worker is running") {
 		t.Errorf("after the workers have stopped, the problems are %q", got)
+	}
+}
+
+func TestCountingStopsInAnEndlessList(t *testing.T) {
+	f := newFixture(t)
+	key := map[string]any{"pk": map[string]string{"S": "effect#fx_1"}, "ls": map[string]string{"S": "1"}}
+	f.Intercept(func(c awstest.Call) awstest.Reply {
+		if bytes.Contains(c.Body, []byte("effect#dead")) {
+			return awstest.JSON(http.StatusOK, map[string]any{"Items": slices.Repeat([]any{key}, 1024), "LastEvaluatedKey": key})
+		}
+		return c.Forward()
+	})
+	if problems := fmt.Sprint(f.status().Problems()); !strings.Contains(problems, "effects_dead 10000+ waiting") {
+		t.Errorf("the problems are %s", problems)
 	}
 }
