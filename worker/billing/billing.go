@@ -105,7 +105,11 @@ func Register(m *worker.Mux) {
 	registerTasks(m)
 
 	s := settings{mail: mail, owner: m.Owner(), asking: m.Stripe() != nil, cutover: m.StartAt()}
-	handle := func(_ context.Context, e event.Event, tx *worker.Tx) error { return s.book(e, tx) }
+	handle := func(_ context.Context, e event.Event, tx *worker.Tx) error {
+		s := s
+		s.erased, s.restoredUntil = tx.Erased(), tx.RestoredUntil()
+		return s.book(e, tx)
+	}
 	for _, name := range sortedKeys(handlers) {
 		m.Handle(name, handle)
 	}
@@ -131,6 +135,19 @@ type settings struct {
 	owner   string // the metadata key that names a customer's owner, or clientReference
 	asking  bool   // Stripe may be asked for what events leave out
 	cutover time.Time
+
+	// These are what worker.Tx says of one event.
+	erased        bool
+	restoredUntil time.Time
+}
+
+// predatesRestore reports whether a payment's email and order may have gone out in the time that a restored table
+// has forgotten. They are then never sent, whatever its records say.
+func (s settings) predatesRestore(paidAt int64) bool { return paidAt < s.restoredUntil.Unix() }
+
+// restored reports whether a proof that is backfill is so only because of a restore. Its credits are then not history.
+func (s settings) restored(evidence proof) bool {
+	return evidence.At >= s.cutover.Unix() && s.predatesRestore(evidence.At)
 }
 
 // book applies one event, if billing books its type. A connected account's money is not the platform's.

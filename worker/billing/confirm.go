@@ -59,7 +59,7 @@ func (b booking) confirm(p *purchase, payment *paymentRecord, o observation) err
 	case !payment.Announced || payment.confirmationIsFinal():
 	case payment.Erased:
 		payment.Confirmation = confirmationErased
-	case evidence.Backfill:
+	case evidence.Backfill || b.predatesRestore(evidence.At):
 		payment.Confirmation = confirmationBeforeCutover
 	case b.event.Backfill || p.undecided(evidence):
 	case !b.mail.on():

@@ -24,7 +24,7 @@ func (b booking) creditDeltas(p *purchase, o observation, before, after summary)
 
 	deltas := map[string]int64{}
 	switch history := slices.IndexFunc(parts, func(r part) bool { return r.grant.Backfill }); {
-	case b.event.Backfill:
+	case b.event.Backfill && !b.restored(p.proof()): // A restore's deltas count as told, though the worker drops them.
 	case history < 0:
 		for _, owner := range sortedKeys(told, after.credits) {
 			deltas[owner] = after.credits[owner] - told[owner]

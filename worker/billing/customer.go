@@ -55,6 +55,9 @@ func bookCustomer(b booking) error {
 		return err
 	}
 	before, stage, at := customer.Customer, customerStages[b.event.Type], b.event.Time.Unix()
+	if b.erased {
+		customer.erase()
+	}
 	customer.mergeAddress(email, stage, at)
 	if b.owner != "" && b.owner != clientReference && o.get("metadata").IsObject() {
 		customer.Merge.Own = customer.Merge.Own.or(rankedText{Text: ownerIn(metadata, b.owner), At: at, Stage: stage})
@@ -114,7 +117,7 @@ func (b booking) confirmAwaiting(customer customerRecord) error {
 		return nil
 	}
 	for _, a := range customer.Merge.Awaiting {
-		if b.event.Time.Unix() > a.At+mailWindow {
+		if b.event.Time.Unix() > a.At+mailWindow || b.predatesRestore(a.At) {
 			break
 		}
 		var payment paymentRecord

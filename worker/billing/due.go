@@ -108,7 +108,8 @@ func (p *purchase) summary(paymentID string) summary {
 
 // sendPaid reports whether a record's .paid fact is due, and if so marks it as sent.
 func (b booking) sendPaid(p *purchase, record *progress, evidence proof, o observation) bool {
-	due := !record.Sent && evidence.live() && !record.Waits.on(forLines) && !p.undecided(evidence) && !b.event.Backfill && !o.adjusts
+	due := !record.Sent && evidence.live() && !record.Waits.on(forLines) && !p.undecided(evidence) && !b.event.Backfill && !o.adjusts &&
+		!b.predatesRestore(evidence.At)
 	record.Sent = record.Sent || due
 	return due
 }

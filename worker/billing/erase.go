@@ -24,9 +24,9 @@ func Erase(kind string, stored []byte) ([]byte, error) {
 	return json.Marshal(r)
 }
 
-// keepErased takes out what a late event has brought into an erased purchase.
-func (p *purchase) keepErased() {
-	if !p.invoice.Erased && !p.session.Erased && !slices.ContainsFunc(p.payments, func(r *paymentRecord) bool { return r.Erased }) {
+// keepErased takes out what a late event has brought into an erased purchase, and marks one that an erased event begins.
+func (p *purchase) keepErased(eventErased bool) {
+	if !eventErased && !p.invoice.Erased && !p.session.Erased && !slices.ContainsFunc(p.payments, func(r *paymentRecord) bool { return r.Erased }) {
 		return
 	}
 	p.invoice.erase()

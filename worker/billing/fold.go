@@ -43,7 +43,7 @@ func (p *purchase) fold(o observation, s settings) {
 	if p.session.ID != "" {
 		p.mergeSession(o, s)
 	}
-	p.keepErased()
+	p.keepErased(s.erased)
 	for _, payment := range p.payments {
 		payment.describe(p.session.Checkout, p.invoice.Invoice)
 	}
@@ -53,7 +53,7 @@ func (p *purchase) fold(o observation, s settings) {
 	updateLinesWait(&p.session.Merge.Waits, p.session.listing(), s.asking && !wasSettled && settled(p.session.Status))
 	p.updateWaits(o, s)
 	if !p.grantWaits() {
-		p.placeGrant()
+		p.placeGrant(s)
 	}
 }
 
@@ -129,8 +129,9 @@ func (p *purchase) grantWaits() bool {
 }
 
 // placeGrant puts the purchase's one grant on the record that should hold it, and takes any other away.
-func (p *purchase) placeGrant() {
+func (p *purchase) placeGrant(s settings) {
 	grant, parts := p.grant(), p.parts()
+	grant.Backfill = grant.Backfill && !s.restored(p.proof())
 	for _, record := range parts {
 		// Credits that could be spent do not turn into history, whatever a late event says.
 		if record.grant.Owner != "" && !record.grant.Backfill {

@@ -51,7 +51,7 @@ func bookSubscription(b booking) error {
 			b.tx.Start(taskItems, itemsQuestion{Subscription: r.ID, At: r.Merge.newest()})
 		}
 	}
-	if before.Erased {
+	if before.Erased || b.erased {
 		r.erase()
 	}
 	trialEnding := b.event.Type == "customer.subscription.trial_will_end" && r.noteTrial(state.TrialEnd)
