@@ -37,6 +37,7 @@ locals {
     worker = merge(local.billing_settings, {
       STRIPE_API_KEY                 = var.ask_stripe ? var.stripe_api_key : null
       HOOKONCE_STRIPE_QUEUE          = local.eventbridge ? "${local.sqs_url}/${local.account}/${var.name}-stripe" : null
+      HOOKONCE_SOURCES               = local.sources
       HOOKONCE_QUEUES                = join(" ", local.user_queues)
       HOOKONCE_ROUTES                = local.routes
       HOOKONCE_SIGNING_SECRET        = local.signs ? coalesce(var.signing_secret, "ssm:/${var.name}/signing-secret") : null
@@ -46,9 +47,6 @@ locals {
       HOOKONCE_WELCOME               = var.welcome ? "true" : null
       HOOKONCE_SES_CONFIGURATION_SET = one(aws_sesv2_configuration_set.this[*].configuration_set_name)
       HOOKONCE_SES_QUEUE             = local.ses ? "${local.sqs_url}/${local.account}/${var.name}-ses" : null
-
-      # The worker needs the sources' names, and may not read their secrets.
-      HOOKONCE_SOURCES = local.sources
 
       # The worker reads this only to refuse a signing secret that equals it.
       STRIPE_WEBHOOK_SECRET = local.signs ? local.stripe_secret : null
@@ -62,9 +60,13 @@ locals {
     part => { for name, value in settings : name => value if value != null && value != "" }
   }
 
+  # The worker reads a source's secret only to refuse a signing secret that equals it, as only a standard one can.
+  source_secret_readers = { for name, source in var.sources : name => local.signs && source.scheme == "standard" ? ["door", "worker"] : ["door"] }
+
   # The parameters that each part reads, by what they hold.
   parameters = { for part, settings in local.settings : part => {
-    for name, value in merge(settings, { for source, secret in local.source_secrets : "the secret of ${source}" => secret if part == "door" }) :
-    name => trimprefix(value, "ssm:") if startswith(value, "ssm:")
+    for name, value in merge(settings, {
+      for source, secret in local.source_secrets : "the secret of ${source}" => secret if contains(local.source_secret_readers[source], part)
+    }) : name => trimprefix(value, "ssm:") if startswith(value, "ssm:")
   } }
 }

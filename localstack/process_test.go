@@ -32,7 +32,7 @@ func hookonce(t *testing.T, env []string, args ...string) string {
 	t.Helper()
 	var log bytes.Buffer
 	cmd := exec.CommandContext(t.Context(), try(binary()).must(t), args...)
-	cmd.Env, cmd.Stderr = append(env, "HOOKONCE_NAME="+stackName, "HOOKONCE_STRIPE_MODE=test"), &log
+	cmd.Env, cmd.Stderr = slices.Concat(env, []string{"HOOKONCE_NAME=" + stackName, "HOOKONCE_STRIPE_MODE=test"}), &log
 	out, err := cmd.Output()
 	if err != nil {
 		t.Fatalf("hookonce %s: %v\n%s%s", strings.Join(args, " "), err, out, &log)

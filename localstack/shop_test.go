@@ -87,9 +87,9 @@ func (sh *shop) operate(t *testing.T, args ...string) string {
 	return hookonce(t, sh.env(sh.operator), args...)
 }
 
-func (sh *shop) administer(t *testing.T, args ...string) string {
+func (sh *shop) administer(t *testing.T, args ...string) {
 	t.Helper()
-	return hookonce(t, sh.env(sh.admin), args...)
+	hookonce(t, sh.env(sh.admin), args...)
 }
 
 // status returns one of the counts that `hookonce status` prints.

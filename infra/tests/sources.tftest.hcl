@@ -61,8 +61,9 @@ run "refuses_sources_without_a_public_url" {
   }
 }
 
-run "only_the_door_reads_a_providers_secret" {
+run "a_providers_secret_is_read_only_where_it_is_needed" {
   variables {
+    routes  = ["billing:*=https://shop.example/hook"]
     sources = { clerk = { scheme = "standard" }, code = { scheme = "github", secret = "ssm:/shop/github" } }
   }
 
@@ -73,7 +74,12 @@ run "only_the_door_reads_a_providers_secret" {
 
   assert {
     condition     = [for name, policy in aws_iam_role_policy.work : name if strcontains(policy.policy, "parameter/shop/github")] == ["door"]
-    error_message = "Only the door may read a source's secret."
+    error_message = "Only the door may read a secret that cannot be the signing secret."
+  }
+
+  assert {
+    condition     = strcontains(aws_iam_role_policy.work["worker"].policy, "parameter/hookonce/sources/clerk")
+    error_message = "The worker must be able to compare a standard secret with the signing secret."
   }
 
   assert {
