@@ -141,7 +141,7 @@ func (e Erasure) Unreached() []string {
 		places = append(places, id+", whose own address or owner is another; if that is the same person, forget this ID too")
 	}
 	for _, owner := range e.Person.Owners {
-		places = append(places, "the owner "+owner+", which stays on the amounts")
+		places = append(places, "the owner "+owner+", where it stays on the amounts")
 	}
 	if e.Database == nil {
 		places = append(places, "any database, since HOOKONCE_DATABASE_URL is not set")
