@@ -2,6 +2,7 @@ package billing
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/hookonce/hookonce/worker"
 )
@@ -20,16 +21,12 @@ const (
 
 // or returns the better of two addresses, whichever is given first.
 func (a address) or(b address) address {
-	switch {
-	case a.Text == "" && b.Text == "":
+	if a.Text == "" && b.Text == "" {
 		return address{}
-	case a.Text == "":
-		return b
-	case b.Text == "":
-		return a
 	}
 	order := cmp.Or(
-		compareBools(worker.UsableAddress(a.Text), worker.UsableAddress(b.Text)),
+		compareBools(a.Text != "", b.Text != ""),
+		compareBools(usable(a.Text) != "", usable(b.Text) != ""),
 		cmp.Compare(a.Purpose, b.Purpose),
 		cmp.Compare(a.Text, b.Text))
 	if order < 0 {
@@ -38,12 +35,18 @@ func (a address) or(b address) address {
 	return a
 }
 
+// usable returns an address that can be mailed, or else "".
+func usable(email string) string {
+	if email != "" && worker.UsableAddress(email) {
+		return email
+	}
+	return ""
+}
+
 // bestEmail returns the first usable address, or else the first that is not empty, for an operator to see.
 func bestEmail(candidates ...string) string {
-	for _, email := range candidates {
-		if email != "" && worker.UsableAddress(email) {
-			return email
-		}
+	if i := slices.IndexFunc(candidates, func(email string) bool { return usable(email) != "" }); i >= 0 {
+		return candidates[i]
 	}
 	return cmp.Or(candidates...)
 }

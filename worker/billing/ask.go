@@ -2,7 +2,6 @@ package billing
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"net/url"
 	"sync"
@@ -77,48 +76,32 @@ func (b booking) ask(p *purchase, before summary) {
 	}
 }
 
-func bookLines(b booking) error {
-	var outcome struct {
-		Input  linesQuestion
-		Result listing
-	}
-	if err := b.event.Decode(&outcome); err != nil {
-		return err
-	}
-	o := outcome.Input.observation()
-	if outcome.Input.Kind == KindInvoice {
-		o.invoice.listing = outcome.Result
+// outcome is the event in which a task ends. Result is zero if it failed.
+type outcome[In, Out any] struct {
+	Input  In
+	Result Out
+}
+
+func bookLines(b booking, answer outcome[linesQuestion, listing]) error {
+	o := answer.Input.observation()
+	if answer.Input.Kind == KindInvoice {
+		o.invoice.listing = answer.Result
 	} else {
-		o.session.listing = outcome.Result
+		o.session.listing = answer.Result
 	}
 	return b.bookObservation(o)
 }
 
 // bookRefusedLines goes on without the lines, and keeps asking so that a later answer corrects the grant.
-func bookRefusedLines(b booking) error {
-	var outcome struct{ Input linesQuestion }
-	if err := b.event.Decode(&outcome); err != nil {
-		return err
-	}
+func bookRefusedLines(b booking, refusal outcome[linesQuestion, listing]) error {
 	if b.asking {
-		b.tx.Start(taskLinesAgain, outcome.Input)
+		b.tx.Start(taskLinesAgain, refusal.Input)
 	}
-	o := outcome.Input.observation()
-	o.ends = forLines
-	return b.bookObservation(o)
+	return bookTimer(b, timerData{recordRef: refusal.Input.recordRef, Wait: forLines})
 }
 
-func bookPayments(b booking) error {
-	var outcome struct {
-		Input  recordRef
-		Result []string
-	}
-	if err := b.event.Decode(&outcome); err != nil {
-		return err
-	}
-	o := outcome.Input.observation()
-	o.morePayments, o.ends = outcome.Result, forPayments
-	return b.bookObservation(o)
+func bookPayments(b booking, answer outcome[recordRef, []string]) error {
+	return b.bookObservation(observation{invoiceID: answer.Input.ID, morePayments: answer.Result, ends: forPayments})
 }
 
 // asker reads from Stripe. It is safe for concurrent use.
@@ -241,11 +224,11 @@ func (a *asker) items(ctx context.Context, q itemsQuestion) (itemsAnswer, error)
 }
 
 func collect(ctx context.Context, stripe *stripeapi.Client, path string, query url.Values) (all []gjson.Result, err error) {
-	var object json.RawMessage
-	for object, err = range stripe.List(ctx, path, query) {
-		if err == nil {
-			all = append(all, gjson.ParseBytes(object))
+	for object, err := range stripe.List(ctx, path, query) {
+		if err != nil {
+			return nil, err
 		}
+		all = append(all, gjson.ParseBytes(object))
 	}
-	return all, err
+	return all, nil
 }

@@ -5,10 +5,14 @@
 //
 //  1. Observe. The event is read into an observation, which is the same in every API version (observe*.go).
 //  2. Fold. The observation is merged into the stored records, and their public fields are worked out afresh
-//     (fold.go, grant.go). A merge keeps the greater of two values by some fixed order, so a repeated or a late
+//     (fold.go). A merge keeps the greater of two values by some fixed order, so a repeated or a late
 //     event undoes nothing. This step is pure.
 //  3. What is due. The facts, emails and alerts that the records call for are staged, less those that have been sent
 //     (due.go, confirm.go).
+//
+// To book a further event of a purchase, give it a reader in readers. To keep a further field, add it to the
+// observation, to the record (records.go) and to that record's merge method. How many credits a purchase sells is in
+// offer.go, and who gets them and what goes back is in grant.go and plan_change.go.
 //
 // A record keeps what the next fold needs in its field "merge", which is private to this package.
 package billing
@@ -73,21 +77,32 @@ var handlers = func() map[string]func(booking) error {
 		"stripe:customer.updated":                     bookCustomer,
 		"stripe:customer.deleted":                     bookCustomer,
 
-		"timer:" + timerWait:                 bookTimer,
-		"task:" + taskLines + ".done":        bookLines,
-		"task:" + taskLines + ".failed":      bookRefusedLines,
-		"task:" + taskLinesAgain + ".done":   bookLines,
+		"timer:" + timerWait:                 decoding(bookTimer),
+		"task:" + taskLines + ".done":        decoding(bookLines),
+		"task:" + taskLines + ".failed":      decoding(bookRefusedLines),
+		"task:" + taskLinesAgain + ".done":   decoding(bookLines),
 		"task:" + taskLinesAgain + ".failed": ignore,
-		"task:" + taskPayments + ".done":     bookPayments,
+		"task:" + taskPayments + ".done":     decoding(bookPayments),
 		"task:" + taskPayments + ".failed":   ignore,
-		"task:" + taskItems + ".done":        bookItems,
-		"task:" + taskItems + ".failed":      bookItems,
+		"task:" + taskItems + ".done":        decoding(bookItems),
+		"task:" + taskItems + ".failed":      decoding(bookItems),
 	}
 	for eventType := range readers {
 		all["stripe:"+eventType] = bookPurchase
 	}
 	return all
 }()
+
+// decoding makes a handler of a function that takes the data of a task's or a timer's event.
+func decoding[T any](book func(booking, T) error) func(booking) error {
+	return func(b booking) error {
+		var data T
+		if err := b.event.Decode(&data); err != nil {
+			return err
+		}
+		return book(b, data)
+	}
+}
 
 // ignore handles a failure that a timer or an alert has already dealt with.
 func ignore(booking) error { return nil }
@@ -139,15 +154,6 @@ type settings struct {
 	// These are what worker.Tx says of one event.
 	erased        bool
 	restoredUntil time.Time
-}
-
-// predatesRestore reports whether a payment's email and order may have gone out in the time that a restored table
-// has forgotten. They are then never sent, whatever its records say.
-func (s settings) predatesRestore(paidAt int64) bool { return paidAt < s.restoredUntil.Unix() }
-
-// restored reports whether a proof that is backfill is so only because of a restore. Its credits are then not history.
-func (s settings) restored(evidence proof) bool {
-	return evidence.At >= s.cutover.Unix() && s.predatesRestore(evidence.At)
 }
 
 // book applies one event, if billing books its type. A connected account's money is not the platform's.

@@ -35,8 +35,8 @@ type Difference struct {
 // Only what the events' own objects speak for is compared. A missing record is one difference, and a field that
 // format 1 lacked or that has been erased is none.
 func (b Books) Compare(events ...event.Event) ([]Difference, error) {
-	stored := &scratch{read: b.Record}
-	c := comparison{stored: stored, expected: &scratch{}, repaired: &scratch{read: stored.data}}
+	stored := &memoryTx{read: b.Record}
+	c := comparison{stored: stored, expected: &memoryTx{}, repaired: &memoryTx{read: stored.data}}
 	s := settings{mail: &mailer{}, owner: b.Owner}
 	for _, e := range events {
 		e.Backfill = true // Nothing is to wait for a timer.
@@ -62,20 +62,20 @@ func (b Books) Compare(events ...event.Event) ([]Difference, error) {
 
 // comparison has three views of the records: as they are, as the events alone call for, and with the events booked.
 type comparison struct {
-	stored, expected, repaired *scratch
+	stored, expected, repaired *memoryTx
 	differences                []Difference
 	err                        error
 }
 
-// shown is a field's value as a Difference shows it.
-type shown struct{ name, value string }
+// fieldValue is a field's value as a Difference shows it.
+type fieldValue struct{ name, value string }
 
 // compareRecord compares the fields that a function shows of a record. Which those are may depend on the expected and
 // the stored record, but not on the one that is shown.
 func compareRecord[T any, R interface {
 	*T
 	record
-}](c *comparison, kind, id string, fields func(r, expected, stored R) []shown) {
+}](c *comparison, kind, id string, fields func(r, expected, stored R) []fieldValue) {
 	stored, expected, repaired := R(new(T)), R(new(T)), R(new(T))
 	found, storedErr := get(c.stored, kind, id, stored)
 	_, expectedErr := get(c.expected, kind, id, expected)
@@ -122,74 +122,74 @@ func (c *comparison) compareGrant(kind, id string) {
 	}
 }
 
-func (o observation) paymentFields(p, expected, stored *paymentRecord) (fields []shown) {
+func (o observation) paymentFields(p, expected, stored *paymentRecord) (fields []fieldValue) {
 	seen := o.payment
 	if seen.paid != 0 {
 		status, amount := "", ""
 		if p.Announced {
 			status, amount = p.Status, money(p.Amount, p.Currency)
 		}
-		fields = append(fields, shown{"status", status})
+		fields = append(fields, fieldValue{"status", status})
 		if stored.Announced && seen.from >= fromCharge {
-			fields = append(fields, shown{"amount", amount})
+			fields = append(fields, fieldValue{"amount", amount})
 		}
 	}
 	if seen.from == fromCharge {
-		fields = append(fields, shown{"amount_refunded", money(p.AmountRefunded, expected.Currency)})
+		fields = append(fields, fieldValue{"amount_refunded", money(p.AmountRefunded, expected.Currency)})
 	}
 	if o.invoiceID != "" {
-		fields = append(fields, shown{"invoice", p.Invoice})
+		fields = append(fields, fieldValue{"invoice", p.Invoice})
 	}
 	// Metadata that was edited after the sale is no reason to grant again.
 	if offersCredits(seen.metadata) && !offersCredits(stored.Metadata) {
-		fields = append(fields, shown{"metadata.credits", p.Metadata["credits"]})
+		fields = append(fields, fieldValue{"metadata.credits", p.Metadata["credits"]})
 	}
 	if seen.refund != nil {
 		state := ""
 		if refund, known := p.Merge.Refunds.Each[seen.refundID]; known {
-			state = standing(refund.FailedAt != 0, "failed", refund.Amount, expected.Currency)
+			state = amountUnlessUndone(refund.FailedAt != 0, "failed", refund.Amount, expected.Currency)
 		}
-		fields = append(fields, shown{"refund." + seen.refundID, state})
+		fields = append(fields, fieldValue{"refund." + seen.refundID, state})
 	}
 	if seen.dispute != nil {
-		fields = append(fields, shown{"dispute." + seen.disputeID, p.Merge.Disputes[seen.disputeID].Status})
+		fields = append(fields, fieldValue{"dispute." + seen.disputeID, p.Merge.Disputes[seen.disputeID].Status})
 	}
 	return fields
 }
 
-func (o observation) invoiceFields(i, expected, stored *invoiceRecord) []shown {
+func (o observation) invoiceFields(i, expected, stored *invoiceRecord) []fieldValue {
 	switch {
 	case o.invoice.note != nil:
 		state := ""
 		if note, known := i.Merge.Notes[o.invoice.noteID]; known {
-			state = standing(note.Void, "void", note.Amount, "credited")
+			state = amountUnlessUndone(note.Void, "void", note.Amount, "credited")
 		}
-		return []shown{{"credit_note." + o.invoice.noteID, state}}
+		return []fieldValue{{"credit_note." + o.invoice.noteID, state}}
 	case stored.Status != StatusPaid:
 		if o.invoice.paid == 0 && stored.Status != "" {
 			return nil
 		}
-		return []shown{{"status", i.Status}}
+		return []fieldValue{{"status", i.Status}}
 	case o.invoice.paid == 0:
 		return nil
 	}
-	fields := []shown{{"amount_paid", money(i.AmountPaid, i.Currency)}}
+	fields := []fieldValue{{"amount_paid", money(i.AmountPaid, i.Currency)}}
 	// A credit note's share depends on the total.
 	if expected.Total > 0 && (stored.Total > 0 || stored.AmountCredited > 0) {
-		fields = append(fields, shown{"total", money(i.Total, i.Currency)})
+		fields = append(fields, fieldValue{"total", money(i.Total, i.Currency)})
 	}
-	return append(fields, linesField(i.Lines, expected.listing(), stored.Merge.progress)...)
+	return append(fields, linesField(i.Lines, expected.listing(), stored.Merge.commonMerge)...)
 }
 
-func sessionFields(s, expected, stored *sessionRecord) []shown {
+func sessionFields(s, expected, stored *sessionRecord) []fieldValue {
 	// The record can be ahead of the session, as it learns from the payment that the money is in.
 	if slices.Index(sessionLifecycle, stored.Status) < slices.Index(sessionLifecycle, expected.Status) {
-		return []shown{{"status", s.Status}}
+		return []fieldValue{{"status", s.Status}}
 	}
-	return linesField(s.Lines, expected.listing(), stored.Merge.progress)
+	return linesField(s.Lines, expected.listing(), stored.Merge.commonMerge)
 }
 
-func linesField(lines []Line, expected listing, stored progress) []shown {
+func linesField(lines []Line, expected listing, stored commonMerge) []fieldValue {
 	if !expected.allListed() || stored.Began == format1 {
 		return nil
 	}
@@ -198,23 +198,23 @@ func linesField(lines []Line, expected listing, stored progress) []shown {
 		sold = append(sold, cmp.Or(line.Price, line.ID)+"*"+number(line.Quantity))
 	}
 	slices.Sort(sold)
-	return []shown{{"lines", strings.Join(sold, ",")}}
+	return []fieldValue{{"lines", strings.Join(sold, ",")}}
 }
 
-func customerFields(c, expected, stored *customerRecord) []shown {
-	fields := []shown{{"id", c.ID}}
+func customerFields(c, expected, stored *customerRecord) []fieldValue {
+	fields := []fieldValue{{"id", c.ID}}
 	if !stored.Erased {
-		fields = append(fields, shown{"email", c.Email})
+		fields = append(fields, fieldValue{"email", c.Email})
 	}
 	if expected.Owner != "" && !stored.erased(expected.Owner, 0) {
-		fields = append(fields, shown{"owner", c.Owner})
+		fields = append(fields, fieldValue{"owner", c.Owner})
 	}
 	return fields
 }
 
-func subscriptionFields(r, expected, stored *subscriptionRecord) []shown {
+func subscriptionFields(r, expected, stored *subscriptionRecord) []fieldValue {
 	s := r.Subscription
-	fields := []shown{{"status", s.Status}}
+	fields := []fieldValue{{"status", s.Status}}
 	if stageOf(expected.Status) == stageEnded {
 		return fields // Stripe sends no event for what changes afterwards.
 	}
@@ -227,18 +227,18 @@ func subscriptionFields(r, expected, stored *subscriptionRecord) []shown {
 			items = append(items, strings.TrimSpace(item.Price+"*"+number(item.Quantity)+" "+item.LookupKey))
 		}
 		slices.Sort(items)
-		fields = append(fields, shown{"seats", gjson.GetBytes(canonical(s), "seats").String()}, shown{"items", strings.Join(items, ",")})
+		fields = append(fields, fieldValue{"seats", gjson.GetBytes(canonical(s), "seats").String()}, fieldValue{"items", strings.Join(items, ",")})
 	}
 	if !stored.Erased {
-		fields = append(fields, shown{"metadata", string(canonical(s.Metadata))})
+		fields = append(fields, fieldValue{"metadata", string(canonical(s.Metadata))})
 	}
-	fields = append(fields, shown{"customer", s.Customer}, shown{"current_period_end", number(s.CurrentPeriodEnd)},
-		shown{"cancel_at_period_end", strconv.FormatBool(s.CancelAtPeriodEnd)})
+	fields = append(fields, fieldValue{"customer", s.Customer}, fieldValue{"current_period_end", number(s.CurrentPeriodEnd)},
+		fieldValue{"cancel_at_period_end", strconv.FormatBool(s.CancelAtPeriodEnd)})
 
 	terms := func(t SubscriptionTerms) map[string]gjson.Result { return gjson.ParseBytes(canonical(t)).Map() }
 	values := terms(s.SubscriptionTerms)
 	for _, name := range sortedKeys(terms(expected.SubscriptionTerms), terms(stored.SubscriptionTerms)) {
-		fields = append(fields, shown{name, values[name].String()})
+		fields = append(fields, fieldValue{name, values[name].String()})
 	}
 	return fields
 }
@@ -247,8 +247,8 @@ func number(n int64) string { return strconv.FormatInt(n, 10) }
 
 func money(amount int64, currency string) string { return number(amount) + " " + currency }
 
-// standing shows the amount of a refund or a credit note, or how it was undone.
-func standing(undone bool, how string, amount int64, unit string) string {
+// amountUnlessUndone shows the amount of a refund or a credit note, or how it was undone.
+func amountUnlessUndone(undone bool, how string, amount int64, unit string) string {
 	if undone {
 		return how
 	}

@@ -1,10 +1,6 @@
 package billing
 
-import (
-	"cmp"
-
-	"github.com/hookonce/hookonce/worker"
-)
+import "cmp"
 
 // Values of Payment.Confirmation. The first three are final.
 const (
@@ -35,7 +31,7 @@ func (b booking) mayMail() bool {
 // confirmPayments sends each confirmation that is due: an invoice may bring the address for several payments at once.
 func (b booking) confirmPayments(p *purchase, o observation) error {
 	customer, email := o.buyer()
-	if b.mayMail() && o.payment.paid != 0 && o.paymentID != "" && customer != "" && !worker.UsableAddress(email) {
+	if b.mayMail() && o.payment.paid != 0 && o.paymentID != "" && customer != "" && usable(email) == "" {
 		if err := b.awaitCustomer(customer, o.paymentID); err != nil {
 			return err
 		}
@@ -51,7 +47,7 @@ func (b booking) confirmPayments(p *purchase, o observation) error {
 
 // confirm sends a payment's one email if it is due, and notes the outcome on the payment.
 func (b booking) confirm(p *purchase, payment *paymentRecord, o observation) error {
-	evidence := p.proof()
+	evidence := p.paidEvent()
 	if p.invoice.Merge.Paid.Rank == 0 && p.session.Merge.Paid.Rank == 0 || evidence.At > payment.PaidAt+mailWindow {
 		evidence = payment.Merge.Paid
 	}
@@ -79,17 +75,11 @@ func (b booking) confirm(p *purchase, payment *paymentRecord, o observation) err
 
 func (p *paymentRecord) confirmationIsFinal() bool {
 	return p.Confirmation == confirmationQueued || p.Confirmation == confirmationMailOff ||
-		p.Confirmation == confirmationErased || p.Merge.Silenced
+		p.Confirmation == confirmationErased || p.Merge.BeforeCutover
 }
 
 // recipient returns the buyer's present address. If there is none to use yet, it notes why on the payment.
 func (b booking) recipient(p *purchase, payment *paymentRecord, now int64) (string, error) {
-	usable := func(email string) string {
-		if email != "" && worker.UsableAddress(email) {
-			return email
-		}
-		return ""
-	}
 	ofSession, ofInvoice, ofReceipt, card := usable(p.session.Email), usable(p.invoice.Email), "", usable(payment.Merge.Email.Text)
 	if payment.Merge.Email.Purpose == forReceipts {
 		ofReceipt = card

@@ -12,22 +12,22 @@ type creditsChange struct {
 	Purchase string `json:"purchase"`
 }
 
-// creditDeltas returns the delta that is due for each owner, and notes it as told.
+// creditDeltas returns the delta that is due for each owner, and notes it as sent.
 func (b booking) creditDeltas(p *purchase, o observation, before, after summary) map[string]int64 {
-	parts, told := p.parts(), map[string]int64{}
+	parts, sent := p.parts(), map[string]int64{}
 	for _, record := range parts {
-		for owner, sum := range record.Told {
-			told[owner] += sum
+		for owner, sum := range record.Deltas {
+			sent[owner] += sum
 		}
-		record.Told = nil
+		record.Deltas = nil
 	}
 
 	deltas := map[string]int64{}
 	switch history := slices.IndexFunc(parts, func(r part) bool { return r.grant.Backfill }); {
-	case b.event.Backfill && !b.restored(p.proof()): // A restore's deltas count as told, though the worker drops them.
+	case b.event.Backfill && !b.restored(p.paidEvent()): // A restore's deltas count as sent, though the worker drops them.
 	case history < 0:
-		for _, owner := range sortedKeys(told, after.credits) {
-			deltas[owner] = after.credits[owner] - told[owner]
+		for _, owner := range sortedKeys(sent, after.credits) {
+			deltas[owner] = after.credits[owner] - sent[owner]
 		}
 	case parts[history].grant.Owner != "" && (o.adjusts || before.purchased == after.purchased):
 		// The old endpoint has granted these credits, so only money that goes back is news.
@@ -35,12 +35,12 @@ func (b booking) creditDeltas(p *purchase, o observation, before, after summary)
 	}
 
 	for owner, delta := range deltas {
-		told[owner] += delta
+		sent[owner] += delta
 	}
-	for _, sums := range []map[string]int64{told, deltas} {
+	for _, sums := range []map[string]int64{sent, deltas} {
 		maps.DeleteFunc(sums, func(_ string, sum int64) bool { return sum == 0 })
 	}
-	parts[0].Told = told
+	parts[0].Deltas = sent
 	return deltas
 }
 

@@ -33,7 +33,7 @@ func (all disputes) with(id string, news dispute) disputes {
 // summary returns the sum of the disputes that are open or lost, and the status of the newest of those, or else of all.
 // There must be one.
 func (all disputes) summary() (status string, amount int64) {
-	gravest := slices.MaxFunc(slices.Collect(maps.Values(all)), func(a, b dispute) int {
+	latest := slices.MaxFunc(slices.Collect(maps.Values(all)), func(a, b dispute) int {
 		return cmp.Or(compareBools(withholds(a.Status), withholds(b.Status)), a.compare(b))
 	})
 	for _, d := range all {
@@ -41,7 +41,7 @@ func (all disputes) summary() (status string, amount int64) {
 			amount += d.Amount
 		}
 	}
-	return gravest.Status, amount
+	return latest.Status, amount
 }
 
 func (d dispute) compare(other dispute) int {

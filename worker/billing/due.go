@@ -107,7 +107,7 @@ func (p *purchase) summary(paymentID string) summary {
 }
 
 // sendPaid reports whether a record's .paid fact is due, and if so marks it as sent.
-func (b booking) sendPaid(p *purchase, record *progress, evidence proof, o observation) bool {
+func (b booking) sendPaid(p *purchase, record *commonMerge, evidence paidEvent, o observation) bool {
 	due := !record.Sent && evidence.live() && !record.Waits.on(forLines) && !p.undecided(evidence) && !b.event.Backfill && !o.adjusts &&
 		!b.predatesRestore(evidence.At)
 	record.Sent = record.Sent || due
@@ -118,16 +118,16 @@ func (b booking) sendPaid(p *purchase, record *progress, evidence proof, o obser
 func (b booking) savePayments(p *purchase, o observation, before summary) {
 	for _, payment := range p.payments {
 		named, evidence := payment.ID == o.paymentID, payment.Merge.Paid
-		// A bare link names no customer, so the fact waits for an event that does.
-		described := evidence.Rank > bareLink || payment.Merge.AmountFrom > fromInvoicePayment || p.invoice.Status == StatusPaid
-		paid := described && b.sendPaid(p, &payment.Merge.progress, evidence, o)
+		// invoice_payment.paid names no customer, so the fact waits for an event that does.
+		described := evidence.Rank > linkOnly || payment.Merge.AmountFrom > fromInvoicePayment || p.invoice.Status == StatusPaid
+		paid := described && b.sendPaid(p, &payment.Merge.commonMerge, evidence, o)
 
 		// A refund without captured money is only a cancelled hold, so its fact waits for an event that shows money.
-		refunded := !b.event.Backfill && payment.Amount > 0 && payment.returned() != payment.Merge.ToldRefunded
+		refunded := !b.event.Backfill && payment.Amount > 0 && payment.returned() != payment.Merge.SentRefunded
 		if refunded {
-			payment.Merge.ToldRefunded = payment.returned()
+			payment.Merge.SentRefunded = payment.returned()
 		} else if b.event.Backfill && named {
-			payment.Merge.ToldRefunded += payment.returned() - before.payment.returned()
+			payment.Merge.SentRefunded += payment.returned() - before.payment.returned()
 		}
 		disputed := named && (payment.Dispute != before.payment.Dispute || payment.AmountDisputed != before.payment.AmountDisputed)
 
@@ -141,7 +141,7 @@ func (b booking) savePayments(p *purchase, o observation, before summary) {
 // saveSale stores the invoice and the session, and emits their facts.
 func (b booking) saveSale(p *purchase, o observation, before summary) {
 	if invoice := &p.invoice; invoice.ID != "" {
-		paid := b.sendPaid(p, &invoice.Merge.progress, invoice.Merge.Paid, o)
+		paid := b.sendPaid(p, &invoice.Merge.commonMerge, invoice.Merge.Paid, o)
 		version := b.tx.Put(KindInvoice, invoice.ID, invoice)
 		b.emitIf(paid, factInvoicePaid, version, &invoice.Invoice)
 
@@ -157,7 +157,7 @@ func (b booking) saveSale(p *purchase, o observation, before summary) {
 		}
 	}
 	if session := &p.session; session.ID != "" {
-		paid := settled(session.Status) && b.sendPaid(p, &session.Merge.progress, p.sessionProof(), o)
+		paid := settled(session.Status) && b.sendPaid(p, &session.Merge.commonMerge, p.sessionPaidEvent(), o)
 		version := b.tx.Put(KindCheckout, session.ID, session)
 		b.emitIf(paid, factCheckoutPaid, version, &session.Checkout)
 	}

@@ -38,7 +38,7 @@ func (p *purchase) keepErased(eventErased bool) {
 
 func (p *paymentRecord) erase() {
 	p.Erased, p.Email, p.Merge.Email, p.Metadata = true, "", address{}, onlyCredits(p.Metadata)
-	p.Merge.Borrowed = slices.DeleteFunc(p.Merge.Borrowed, func(key string) bool { return !decidesCredits(key) })
+	p.Merge.Inherited = slices.DeleteFunc(p.Merge.Inherited, func(key string) bool { return !decidesCredits(key) })
 	if p.Announced && !p.confirmationIsFinal() {
 		p.Confirmation = confirmationErased
 	}
@@ -62,9 +62,9 @@ func (c *customerRecord) erase() {
 
 func (r *subscriptionRecord) erase() {
 	r.Erased, r.Metadata = true, onlyCredits(r.Metadata)
-	for name, rival := range r.Merge.Rivals {
-		rival.Erased, rival.Metadata = true, onlyCredits(rival.Metadata)
-		r.Merge.Rivals[name] = rival
+	for name, tie := range r.Merge.Ties {
+		tie.Erased, tie.Metadata = true, onlyCredits(tie.Metadata)
+		r.Merge.Ties[name] = tie
 	}
 }
 

@@ -24,16 +24,16 @@ func (p *purchase) beganInFormat1() bool {
 }
 
 // fromFormat1 returns the bookkeeping of a record of format 1, and marks its grant.
-func fromFormat1(paid bool, at int64, grant *Grant) progress {
-	p := progress{Began: format1, Sent: paid}
+func fromFormat1(paid bool, at int64, grant *Grant) commonMerge {
+	p := commonMerge{Began: format1, Sent: paid}
 	if paid {
-		p.Paid = proof{Rank: deciding, At: at}
+		p.Paid = paidEvent{Rank: deciding, At: at}
 	}
 	if *grant != (Grant{}) {
 		grant.Format1 = true
 	}
 	if grant.Credits != 0 {
-		p.Told = map[string]int64{grant.Owner: grant.Credits}
+		p.Deltas = map[string]int64{grant.Owner: grant.Credits}
 	}
 	return p
 }
@@ -43,20 +43,20 @@ func (p *paymentRecord) upgrade() {
 	if m.Began != 0 {
 		return
 	}
-	m.progress, m.ToldRefunded = fromFormat1(p.Announced, p.PaidAt, &p.Grant), p.returned()
+	m.commonMerge, m.SentRefunded = fromFormat1(p.Announced, p.PaidAt, &p.Grant), p.returned()
 	if len(m.Disputes) > 0 {
 		p.Dispute, p.AmountDisputed = m.Disputes.summary() // Format 1 showed the amount of only one.
 	}
 	if p.Confirmation == confirmationBeforeCutover {
-		m.Paid.Backfill, m.Silenced, p.Grant.Backfill = true, m.Unheard == nil, p.Grant.Format1
+		m.Paid.Backfill, m.BeforeCutover, p.Grant.Backfill = true, m.Unheard == nil, p.Grant.Format1
 	}
 	switch {
 	case m.Untold:
-		m.Paid.Rank, m.Sent = bareLink, false
+		m.Paid.Rank, m.Sent = linkOnly, false
 	case m.Unheard != nil:
-		m.Paid.Rank, m.Sent = standIn, false
-		for owner := range m.Told {
-			m.Told[owner] -= m.Unheard.Deltas[owner]
+		m.Paid.Rank, m.Sent = secondary, false
+		for owner := range m.Deltas {
+			m.Deltas[owner] -= m.Unheard.Deltas[owner]
 		}
 	}
 	m.format1Payment = format1Payment{}
@@ -66,7 +66,7 @@ func (i *invoiceRecord) upgrade() {
 	if i.Merge.Began != 0 {
 		return
 	}
-	i.Merge.progress, i.Merge.Linked = fromFormat1(i.Status == StatusPaid, i.Merge.At, &i.Grant), true
+	i.Merge.commonMerge, i.Merge.Linked = fromFormat1(i.Status == StatusPaid, i.Merge.At, &i.Grant), true
 	i.PaidAt = i.Merge.Paid.At
 	// Format 1 held back the grant of an invoice that looked like a payment. It stays so until their link arrives.
 	if strings.HasPrefix(i.Grant.Problem, "waits for invoice_payment.paid") {
@@ -76,7 +76,7 @@ func (i *invoiceRecord) upgrade() {
 
 func (s *sessionRecord) upgrade() {
 	if s.Merge.Began == 0 {
-		s.Merge.progress = fromFormat1(settled(s.Status), s.Merge.At, &s.Grant)
+		s.Merge.commonMerge = fromFormat1(settled(s.Status), s.Merge.At, &s.Grant)
 		s.PaidAt = s.Merge.Paid.At
 	}
 }
@@ -88,8 +88,8 @@ func (r *subscriptionRecord) upgrade() {
 		return
 	}
 	r.Merge.Began, r.Subscription = format1, r.inFormat1()
-	for name, rival := range r.Merge.Rivals {
-		r.Merge.Rivals[name] = rival.inFormat1()
+	for name, tie := range r.Merge.Ties {
+		r.Merge.Ties[name] = tie.inFormat1()
 	}
 }
 
@@ -103,8 +103,8 @@ func (s Subscription) inFormat1() Subscription {
 	return s
 }
 
-// adopt puts a state in the place of what format 1 kept of it, so that a step of today chains with those of format 1.
-func (r *subscriptionRecord) adopt(state Subscription) {
+// replaceFormat1 puts a state in the place of what format 1 kept of it, so that a step of today chains with those of format 1.
+func (r *subscriptionRecord) replaceFormat1(state Subscription) {
 	old, name := fingerprint(state.inFormat1()), fingerprint(state)
 	rename := func(from string) {
 		for i := range r.Merge.Steps {
@@ -120,11 +120,11 @@ func (r *subscriptionRecord) adopt(state Subscription) {
 		rename(r.Merge.Last)
 		r.Subscription, r.Merge.Last = state, name
 	}
-	for from, rival := range r.Merge.Rivals {
-		if rival.Format1 && fingerprint(rival) == old {
+	for from, tie := range r.Merge.Ties {
+		if tie.Format1 && fingerprint(tie) == old {
 			rename(from)
-			delete(r.Merge.Rivals, from)
-			r.Merge.Rivals[name] = state
+			delete(r.Merge.Ties, from)
+			r.Merge.Ties[name] = state
 		}
 	}
 }

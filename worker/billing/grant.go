@@ -9,7 +9,7 @@ import (
 // grant works out the purchase's credits from all that is known, which is why the order of events cannot matter to
 // it. Bad metadata gives a grant that names the problem, since the money is real and its event must not fail.
 func (p *purchase) grant() Grant {
-	evidence, s := p.proof(), p.soldCredits()
+	evidence, s := p.paidEvent(), p.soldCredits()
 	if evidence.Rank == 0 || !s.offered && s.problem == "" {
 		return Grant{}
 	}

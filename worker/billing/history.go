@@ -14,9 +14,9 @@ const maxSteps = 10
 // history is what it takes to tell which of the newest second's states came last, for Stripe's times are whole
 // seconds and ties are common.
 type history struct {
-	Last   string                  `json:"last"`             // the fingerprint of the record's own state
-	Steps  []step                  `json:"steps"`            // the latest, oldest first
-	Rivals map[string]Subscription `json:"rivals,omitempty"` // the newest second's other states, by fingerprint
+	Last  string                  `json:"last"`             // the fingerprint of the record's own state
+	Steps []step                  `json:"steps"`            // the latest, oldest first
+	Ties  map[string]Subscription `json:"rivals,omitempty"` // the newest second's other states, by fingerprint
 }
 
 // step is one event: a move between two states, each named by its fingerprint.
@@ -65,7 +65,7 @@ func (r *subscriptionRecord) merge(state Subscription, news step) (replaced bool
 	newest := !repeat && slices.Contains(steps, news) && news.At == steps[len(steps)-1].At
 
 	states := map[string]Subscription{before: r.Subscription}
-	maps.Copy(states, r.Merge.Rivals)
+	maps.Copy(states, r.Merge.Ties)
 	if newest {
 		states[news.To] = state
 	}
@@ -76,10 +76,10 @@ func (r *subscriptionRecord) merge(state Subscription, news step) (replaced bool
 		last = lastState(second, last)
 	}
 
-	r.Subscription, r.Merge.history = states[last], history{Last: last, Steps: steps, Rivals: map[string]Subscription{}}
+	r.Subscription, r.Merge.history = states[last], history{Last: last, Steps: steps, Ties: map[string]Subscription{}}
 	for _, s := range second {
 		if s.To != last {
-			r.Merge.Rivals[s.To] = states[s.To]
+			r.Merge.Ties[s.To] = states[s.To]
 		}
 	}
 	return last != before || newest && last == news.To

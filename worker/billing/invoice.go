@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// maxAttempts is how many failed attempts of one invoice are told.
+// maxAttempts is how many failed attempts of one invoice get a fact.
 const maxAttempts = 100
 
 // Stripe's values of billing_reason.
@@ -19,8 +19,8 @@ const (
 type invoiceRecord struct {
 	Invoice
 	Merge struct {
-		progress
-		catalog
+		commonMerge
+		listingMerge
 		At       int64                   `json:"at"`                 // the time of the event that gave the details
 		Linked   bool                    `json:"linked,omitempty"`   // an event has named all its payments
 		Attempts []int64                 `json:"attempts,omitempty"` // the attempt_count of each failed payment
@@ -37,7 +37,7 @@ type creditNote struct {
 	Void     bool   `json:"void,omitempty"`
 }
 
-func (i *invoiceRecord) listing() listing { return listing{i.Lines, i.MoreLines, i.Merge.catalog} }
+func (i *invoiceRecord) listing() listing { return listing{i.Lines, i.MoreLines, i.Merge.listingMerge} }
 
 func (i *invoiceRecord) merge(o observation) {
 	seen := o.invoice
@@ -45,12 +45,12 @@ func (i *invoiceRecord) merge(o observation) {
 	if seen.details != nil {
 		i.mergeDetails(*seen.details, seen.paid != 0, o.at)
 	}
-	i.Merge.Paid, i.Merge.Linked = i.Merge.Paid.or(o.proof(seen.paid)), i.Merge.Linked || seen.linked
+	i.Merge.Paid, i.Merge.Linked = i.Merge.Paid.or(o.paidEvent(seen.paid)), i.Merge.Linked || seen.linked
 	if i.PaidAt = i.Merge.Paid.At; seen.paid != 0 {
 		i.Status = StatusPaid
 	}
 	l := i.listing().merge(seen.listing)
-	i.Lines, i.MoreLines, i.Merge.catalog = l.Lines, l.More, l.catalog
+	i.Lines, i.MoreLines, i.Merge.listingMerge = l.Lines, l.More, l.listingMerge
 
 	if seen.failure != nil {
 		attempts := append(slices.Clone(i.Merge.Attempts), seen.failure.AttemptCount)

@@ -16,11 +16,11 @@ const maxLines = 250
 type listing struct {
 	Lines []Line `json:"lines,omitempty"`
 	More  bool   `json:"more,omitempty"`
-	catalog
+	listingMerge
 }
 
-// catalog is the part of a listing that a record keeps to itself.
-type catalog struct {
+// listingMerge is the part of a listing that a record keeps to itself.
+type listingMerge struct {
 	Listed bool                  `json:"listed,omitempty"` // the lines have been seen, if perhaps not all
 	Prices map[string]priceTerms `json:"prices,omitempty"`
 }

@@ -11,10 +11,10 @@ import (
 
 // mailer writes the emails. It sends nothing: a handler stages them with tx.Email.
 type mailer struct {
-	sender               sender
-	replyTo              string
-	welcomes             bool
-	confirming, greeting letter
+	sender                          sender
+	replyTo                         string
+	welcomes                        bool
+	confirmationEmail, welcomeEmail emailTemplates
 }
 
 // sender is the part of every template's data that comes from the mail settings.
@@ -51,10 +51,10 @@ func newMailer(settings worker.MailSettings) (*mailer, error) {
 		return nil, err
 	}
 	m := &mailer{sender: newSender(settings.From, settings.ReplyTo), replyTo: settings.ReplyTo, welcomes: settings.Welcome}
-	if m.confirming, err = parseLetter(sources, "confirmation"); err != nil {
+	if m.confirmationEmail, err = parseEmail(sources, "confirmation"); err != nil {
 		return nil, err
 	}
-	if m.greeting, err = parseLetter(sources, "welcome"); err != nil {
+	if m.welcomeEmail, err = parseEmail(sources, "welcome"); err != nil {
 		return nil, err
 	}
 	trial := *m
@@ -96,7 +96,7 @@ func (m *mailer) on() bool {
 func (m *mailer) confirmation(to string, p Payment, invoiceNumber string, notes emailNotes) (worker.Email, error) {
 	paid := cmp.Or(p.Presentment, Presentment{Amount: p.Amount, Currency: p.Currency})
 	paidAt := time.Unix(p.PaidAt, 0).UTC()
-	return m.confirming.write(to, m.replyTo, confirmationData{
+	return m.confirmationEmail.write(to, m.replyTo, confirmationData{
 		sender:      m.sender,
 		Amount:      FormatAmount(paid.Amount, paid.Currency),
 		Date:        paidAt.Format("2 January 2006"),
@@ -114,5 +114,5 @@ func (m *mailer) confirmation(to string, p Payment, invoiceNumber string, notes 
 }
 
 func (m *mailer) welcome(to, name string, metadata map[string]string) (worker.Email, error) {
-	return m.greeting.write(to, m.replyTo, welcomeData{sender: m.sender, Name: oneLine(name), Email: to, Metadata: metadata})
+	return m.welcomeEmail.write(to, m.replyTo, welcomeData{sender: m.sender, Name: oneLine(name), Email: to, Metadata: metadata})
 }

@@ -87,12 +87,12 @@ func paymentOf(value gjson.Result) string {
 	return cmp.Or(idOf(value.Get("payment_intent")), idOf(value.Get("charge")))
 }
 
-// proof returns the observation as evidence of the given rank.
-func (o observation) proof(r rank) proof {
+// paidEvent returns the observation as evidence of the given rank.
+func (o observation) paidEvent(r rank) paidEvent {
 	if r == 0 {
-		return proof{}
+		return paidEvent{}
 	}
-	return proof{Rank: r, At: o.at, Backfill: o.backfill}
+	return paidEvent{Rank: r, At: o.at, Backfill: o.backfill}
 }
 
 // buyer returns the customer and the address that the event's own object gives.
@@ -146,7 +146,7 @@ func readCharge(o *object, eventType string, _ int64) observation {
 	if eventType == "charge.succeeded" || eventType == "charge.captured" {
 		payment.paid = deciding
 		if o.link("payment_intent") != "" {
-			payment.paid = standIn
+			payment.paid = secondary
 		}
 	}
 	switch uncaptured := o.numberOrZero("amount") - payment.captured; {

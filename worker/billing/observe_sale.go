@@ -66,7 +66,7 @@ func readSession(o *object, eventType string, at int64) observation {
 		seen.session.status = StatusFree
 	case status == "paid", status == "" && eventType == "checkout.session.async_payment_succeeded":
 		seen.session.status = StatusPaid
-		seen.payment = paidThrough(fromSession, standIn, details.AmountTotal, details.Currency)
+		seen.payment = paidThrough(fromSession, secondary, details.AmountTotal, details.Currency)
 	default:
 		o.refuse("payment_status", "paid, unpaid or no_payment_required", o.get("payment_status"))
 	}
@@ -99,7 +99,7 @@ func readPaidInvoice(o *object, eventType string, _ int64) observation {
 	amountPaid, details := o.number("amount_paid"), readInvoiceDetails(o)
 	seen := observation{
 		invoiceID: o.id("id"),
-		invoice:   invoiceObservation{details: details, paid: standIn, linked: true, listing: readListing(o.get("lines"))},
+		invoice:   invoiceObservation{details: details, paid: secondary, linked: true, listing: readListing(o.get("lines"))},
 		notes:     emailNotes{Description: o.text("description"), ReceiptURL: o.text("hosted_invoice_url")},
 	}
 	if !o.statusIs("paid") {
@@ -110,7 +110,7 @@ func readPaidInvoice(o *object, eventType string, _ int64) observation {
 	}
 	if amountPaid > 0 && !o.flag("paid_out_of_band", false) {
 		seen.paymentID = cmp.Or(o.link("payment_intent"), o.link("charge"))
-		seen.payment = paidThrough(fromInvoice, standIn, amountPaid, details.Currency)
+		seen.payment = paidThrough(fromInvoice, secondary, amountPaid, details.Currency)
 		// From basil on an invoice has neither field, and invoice_payment.paid makes the link.
 		seen.invoice.linked = o.get("payment_intent").Exists() || o.get("charge").Exists()
 	}
@@ -130,7 +130,7 @@ func readFailedInvoice(o *object, _ string, _ int64) observation {
 }
 
 func readInvoicePayment(o *object, _ string, _ int64) observation {
-	seen := observation{invoiceID: o.id("invoice"), payment: paidThrough(fromInvoicePayment, bareLink, o.number("amount_paid"), o.currency())}
+	seen := observation{invoiceID: o.id("invoice"), payment: paidThrough(fromInvoicePayment, linkOnly, o.number("amount_paid"), o.currency())}
 	payment := o.get("payment")
 	if !payment.IsObject() {
 		o.refuse("payment", "an object", gjson.Result{})

@@ -121,7 +121,7 @@ func (p *purchase) expiry(expire string, periodEnd int64) (expiresAt int64, prob
 	case expire == "" || p.beganInFormat1():
 		return 0, ""
 	case inDays && err == nil && days >= 1 && days <= maxDays:
-		return p.proof().At + days*day, ""
+		return p.paidEvent().At + days*day, ""
 	case expire != "period":
 		return 0, "metadata credits_expire is neither period nor a number of days such as 90d, so the credits never expire"
 	case periodEnd == 0 && p.invoice.Status != StatusPending:

@@ -17,21 +17,21 @@ type paymentRecord struct {
 
 // paymentMerge is what the next merge must know in order to weigh its observation against the earlier ones.
 type paymentMerge struct {
-	progress
+	commonMerge
 	AmountFrom   source     `json:"amount_from,omitempty"`
 	Customer     string     `json:"customer,omitempty"`
 	Email        address    `json:"email,omitzero"`
 	MetadataFrom source     `json:"metadata_from,omitempty"`
 	MetadataAt   int64      `json:"metadata_at,omitempty"`
-	Borrowed     []string   `json:"borrowed,omitempty"` // the keys of Metadata that are the session's or the invoice's
+	Inherited    []string   `json:"borrowed,omitempty"` // the keys of Metadata that are the session's or the invoice's
 	Held         int64      `json:"held,omitempty"`
 	Released     int64      `json:"released,omitempty"`
 	Refunds      refunds    `json:"refunds,omitzero"`
 	Disputes     disputes   `json:"disputes,omitempty"`
 	CreditsFor   rankedText `json:"credits_for,omitzero"` // of the PaymentIntent, or else of the charge
 
-	ToldRefunded int64 `json:"told_refunded,omitempty"` // the money gone back, as billing:payment.refunded last told it
-	Silenced     bool  `json:"silenced,omitempty"`      // format 1 settled on before_cutover
+	SentRefunded  int64 `json:"told_refunded,omitempty"` // the money gone back, as billing:payment.refunded last told it
+	BeforeCutover bool  `json:"silenced,omitempty"`      // format 1 settled on before_cutover
 	format1Payment
 }
 
@@ -42,7 +42,7 @@ func (p *paymentRecord) merge(o observation) {
 	p.mergeMetadata(seen, at)
 	p.Merge.Customer = max(p.Merge.Customer, seen.customer)
 	p.Merge.Email = p.Merge.Email.or(seen.email)
-	p.Merge.Paid = p.Merge.Paid.or(o.proof(seen.paid))
+	p.Merge.Paid = p.Merge.Paid.or(o.paidEvent(seen.paid))
 	if seen.paid != 0 && (!p.Announced || at < p.PaidAt) {
 		p.Announced, p.PaidAt = true, at
 	}
@@ -91,7 +91,7 @@ func (p *paymentRecord) mergeMetadata(seen paymentObservation, at int64) {
 	own := p.ownMetadata()
 	order := cmp.Or(compareBools(offersCredits(seen.metadata), offersCredits(own)), cmp.Compare(seen.from, p.Merge.MetadataFrom))
 	if order > 0 || order == 0 && newer(seen.metadata, at, own, p.Merge.MetadataAt) {
-		p.Metadata, p.Merge.Borrowed = seen.metadata, nil
+		p.Metadata, p.Merge.Inherited = seen.metadata, nil
 		p.Merge.MetadataFrom, p.Merge.MetadataAt = seen.from, at
 	}
 }
@@ -100,7 +100,7 @@ func (p *paymentRecord) mergeMetadata(seen paymentObservation, at int64) {
 func (p *paymentRecord) ownMetadata() map[string]string {
 	own := make(map[string]string, len(p.Metadata))
 	maps.Copy(own, p.Metadata)
-	for _, key := range p.Merge.Borrowed {
+	for _, key := range p.Merge.Inherited {
 		delete(own, key)
 	}
 	return own
@@ -112,16 +112,16 @@ func (p *paymentRecord) describe(session Checkout, invoice Invoice) {
 	p.Customer = cmp.Or(p.Merge.Customer, invoice.Customer, session.Customer)
 	p.Email = bestEmail(session.Email, invoice.Email, p.Merge.Email.Text)
 
-	p.Metadata, p.Merge.Borrowed = p.ownMetadata(), nil
-	for _, lender := range []map[string]string{session.Metadata, invoice.Metadata} {
-		for key, value := range lender {
+	p.Metadata, p.Merge.Inherited = p.ownMetadata(), nil
+	for _, other := range []map[string]string{session.Metadata, invoice.Metadata} {
+		for key, value := range other {
 			if _, taken := p.Metadata[key]; !taken {
 				p.Metadata[key] = value
-				p.Merge.Borrowed = append(p.Merge.Borrowed, key)
+				p.Merge.Inherited = append(p.Merge.Inherited, key)
 			}
 		}
 	}
-	slices.Sort(p.Merge.Borrowed)
+	slices.Sort(p.Merge.Inherited)
 
 	switch {
 	case p.Amount > 0:

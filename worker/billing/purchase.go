@@ -26,35 +26,35 @@ type purchase struct {
 	payments []*paymentRecord // sorted by ID; several only under an invoice
 }
 
-// progress is the bookkeeping that the records of a purchase have in common.
-type progress struct {
-	Began int   `json:"began"`          // the format in which the record was first stored
-	Paid  proof `json:"paid,omitzero"`  // the best evidence of payment in the record's own events
-	Sent  bool  `json:"sent,omitempty"` // the record's .paid fact has been emitted
-	Waits waits `json:"waits,omitempty"`
+// commonMerge is the bookkeeping that the records of a purchase have in common.
+type commonMerge struct {
+	Began int       `json:"began"`          // the format in which the record was first stored
+	Paid  paidEvent `json:"paid,omitzero"`  // the best evidence of payment in the record's own events
+	Sent  bool      `json:"sent,omitempty"` // the record's .paid fact has been emitted
+	Waits waits     `json:"waits,omitempty"`
 
-	// Told sums the deltas that billing:credits.changed has carried for the purchase, by owner.
-	Told map[string]int64 `json:"told,omitempty"`
+	// Deltas sums the deltas that billing:credits.changed has carried for the purchase, by owner.
+	Deltas map[string]int64 `json:"told,omitempty"`
 }
 
 // part is any one record of a purchase.
 type part struct {
 	recordRef
 	grant *Grant
-	*progress
+	*commonMerge
 }
 
 // parts returns the records, with the one that should hold the grant first.
 func (p *purchase) parts() []part {
 	all := make([]part, 0, len(p.payments)+2)
 	if i := &p.invoice; i.ID != "" {
-		all = append(all, part{recordRef{KindInvoice, i.ID}, &i.Grant, &i.Merge.progress})
+		all = append(all, part{recordRef{KindInvoice, i.ID}, &i.Grant, &i.Merge.commonMerge})
 	}
 	for _, payment := range p.payments {
-		all = append(all, part{recordRef{KindPayment, payment.ID}, &payment.Grant, &payment.Merge.progress})
+		all = append(all, part{recordRef{KindPayment, payment.ID}, &payment.Grant, &payment.Merge.commonMerge})
 	}
 	if s := &p.session; s.ID != "" {
-		all = append(all, part{recordRef{KindCheckout, s.ID}, &s.Grant, &s.Merge.progress})
+		all = append(all, part{recordRef{KindCheckout, s.ID}, &s.Grant, &s.Merge.commonMerge})
 	}
 	return all
 }

@@ -40,11 +40,11 @@ func bookSubscription(b booking) error {
 	change := step{At: at, To: fingerprint(state), Stage: stageCreated}
 	if b.event.Type != "customer.subscription.created" {
 		previous := b.stateBefore(b.event)
-		r.adopt(previous)
+		r.replaceFormat1(previous)
 		change.From, change.Stage = fingerprint(previous), stageOf(state.Status)
 		change.Request = gjson.GetBytes(b.event.Body, "request.id").Str
 	}
-	r.adopt(state)
+	r.replaceFormat1(state)
 	wasAsking := r.Merge.Asking
 	if r.merge(state, change) {
 		if r.Merge.Asking = r.MoreItems && b.asking; r.Merge.Asking {
@@ -62,24 +62,17 @@ func bookSubscription(b booking) error {
 }
 
 // bookItems completes a subscription with Stripe's list of its items. Without one, its seats stay unknown.
-func bookItems(b booking) error {
-	var outcome struct {
-		Input  itemsQuestion
-		Result *itemsAnswer
-	}
+func bookItems(b booking, answer outcome[itemsQuestion, *itemsAnswer]) error {
 	var r subscriptionRecord
-	if err := b.event.Decode(&outcome); err != nil {
+	if _, err := get(b.tx, KindSubscription, answer.Input.Subscription, &r); err != nil {
 		return err
 	}
-	if _, err := get(b.tx, KindSubscription, outcome.Input.Subscription, &r); err != nil {
-		return err
-	}
-	if !r.Merge.Asking || outcome.Input.At < r.Merge.newest() {
+	if !r.Merge.Asking || answer.Input.At < r.Merge.newest() {
 		return nil // A later event has asked again, or had every item.
 	}
 	alert := r.alert()
-	if r.Merge.Asking = false; outcome.Result != nil {
-		r.Items, r.Problem, r.MoreItems = outcome.Result.Items, outcome.Result.Problem, false
+	if r.Merge.Asking = false; answer.Result != nil {
+		r.Items, r.Problem, r.MoreItems = answer.Result.Items, answer.Result.Problem, false
 		r.countSeats()
 	}
 	b.saveSubscription(&r, alert, true)

@@ -67,8 +67,8 @@ func readFolder(files fs.FS, folder string) (map[string]string, error) {
 	return sources, nil
 }
 
-// letter is the three templates of one email.
-type letter struct {
+// emailTemplates is the three templates of one email.
+type emailTemplates struct {
 	subject, text, html renderer
 }
 
@@ -78,7 +78,7 @@ type renderer interface {
 	Execute(w io.Writer, data any) error
 }
 
-func parseLetter(sources map[string]string, name string) (letter, error) {
+func parseEmail(sources map[string]string, name string) (emailTemplates, error) {
 	// A metadata key that a payment lacks reads as empty.
 	const missingKey = "missingkey=zero"
 	parseText := func(file string) (renderer, error) {
@@ -91,12 +91,12 @@ func parseLetter(sources map[string]string, name string) (letter, error) {
 	_, layoutErr := html.New(layoutFile).Parse(sources[layoutFile])
 	_, htmlErr := html.Parse(sources[html.Name()])
 	if err := cmp.Or(subjectErr, textErr, layoutErr, htmlErr); err != nil {
-		return letter{}, fmt.Errorf("HOOKONCE_TEMPLATES: %w", err)
+		return emailTemplates{}, fmt.Errorf("HOOKONCE_TEMPLATES: %w", err)
 	}
-	return letter{subject, text, html}, nil
+	return emailTemplates{subject, text, html}, nil
 }
 
-func (l letter) write(to, replyTo string, data any) (worker.Email, error) {
+func (l emailTemplates) write(to, replyTo string, data any) (worker.Email, error) {
 	subject, subjectErr := render(l.subject, data)
 	text, textErr := render(l.text, data)
 	html, htmlErr := render(l.html, data)

@@ -99,27 +99,42 @@ func (b booking) startTimers(p *purchase, notes emailNotes) {
 	}
 }
 
-// lateBackfill is when a sale across the cutover is looked at again: soon, and once Stripe has stopped retrying.
-var lateBackfill = []time.Duration{10 * time.Minute, 73 * time.Hour}
+func bookTimer(b booking, data timerData) error {
+	o := data.observation()
+	o.ends, o.notes = data.Wait, data.Notes
+	return b.bookObservation(o)
+}
 
-// expectBackfill sets timers for a live sale of which an event from before the cutover may still arrive. That event can
-// complete an order, a grant or an email, but can neither send them nor set a timer, so these timers do.
-func (b booking) expectBackfill(p *purchase, o observation) {
-	paid := o.payment.paid == deciding || o.invoice.paid == deciding || settled(o.session.status)
-	begun := cmp.Or(o.created, o.at) - cutoverMargin
-	if paid && !o.backfill && begun < b.cutover.Unix() {
-		for _, delay := range lateBackfill {
-			b.tx.After(delay, timerWait, timerData{recordRef: p.parts()[0].recordRef})
+// updateLines begins the wait for lines when Stripe is asked, and keeps it while they are incomplete.
+func (w *waits) updateLines(l listing, asked bool) {
+	w.update(forLines, (asked || (*w)[forLines] != 0) && !l.complete())
+}
+
+// updateWaits begins and ends the waits that hold back a grant or a fact.
+func (p *purchase) updateWaits(o observation, s settings) {
+	// From basil on, a payment and its invoice look like two purchases until an event links them. The payments of a
+	// subscription have no metadata, so they cannot have granted. History has no timers, so it cannot wait.
+	invoice := &p.invoice
+	invoice.Merge.Waits.update(forPayments, p.lacksPayments() && invoice.Subscription == "" && !invoice.Merge.Paid.Backfill)
+
+	parts := p.parts()
+	nearCutover := p.paidEvent().nearCutover(s.cutover) ||
+		slices.ContainsFunc(parts, func(r part) bool { return r.Paid.nearCutover(s.cutover) && !r.Sent })
+	for i, record := range parts {
+		record.Waits.update(forDecision, nearCutover && i == 0)
+		if record.ID == cmp.Or(o.invoiceID, o.sessionID, o.paymentID) {
+			record.Waits.end(o.ends)
 		}
 	}
 }
 
-func bookTimer(b booking) error {
-	var data timerData
-	if err := b.event.Decode(&data); err != nil {
-		return err
-	}
-	o := data.observation()
-	o.ends, o.notes = data.Wait, data.Notes
-	return b.bookObservation(o)
+// lacksPayments reports whether the invoice took money that none of its known payments accounts for.
+func (p *purchase) lacksPayments() bool {
+	return p.invoice.Status == StatusPaid && !p.invoice.Merge.Linked && p.captured() < p.invoice.AmountPaid
+}
+
+// grantWaits reports whether news that may change the grant is expected shortly. The grant then stays as it is.
+func (p *purchase) grantWaits() bool {
+	return p.invoice.Merge.Waits.on(forLines) || p.invoice.Merge.Waits.on(forPayments) ||
+		p.session.Merge.Waits.on(forLines) || p.undecided(p.paidEvent())
 }

@@ -7,14 +7,14 @@ import (
 	"github.com/hookonce/hookonce/worker"
 )
 
-// scratch is a transaction that keeps its records in memory, and drops every effect.
-type scratch struct {
+// memoryTx is a transaction that keeps its records in memory, and drops every effect.
+type memoryTx struct {
 	read    func(kind, id string) ([]byte, error) // nil if it starts empty
 	records map[recordRef][]byte
 }
 
 // data returns a record's JSON, or nil. It reads each record only once.
-func (s *scratch) data(kind, id string) (data []byte, err error) {
+func (s *memoryTx) data(kind, id string) (data []byte, err error) {
 	data, known := s.records[recordRef{kind, id}]
 	if !known && s.read != nil {
 		if data, err = s.read(kind, id); err == nil {
@@ -24,7 +24,7 @@ func (s *scratch) data(kind, id string) (data []byte, err error) {
 	return data, err
 }
 
-func (s *scratch) Get(kind, id string, into any) (found bool, err error) {
+func (s *memoryTx) Get(kind, id string, into any) (found bool, err error) {
 	data, err := s.data(kind, id)
 	if err != nil || data == nil {
 		return false, err
@@ -32,14 +32,14 @@ func (s *scratch) Get(kind, id string, into any) (found bool, err error) {
 	return true, json.Unmarshal(data, into)
 }
 
-func (s *scratch) Put(kind, id string, record any) (version int64) {
+func (s *memoryTx) Put(kind, id string, record any) (version int64) {
 	s.records = with(s.records, recordRef{kind, id}, canonical(record))
 	return 0
 }
 
-func (*scratch) Emit(worker.Fact)                 {}
-func (*scratch) Email(worker.Email)               {}
-func (*scratch) Start(string, any)                {}
-func (*scratch) After(time.Duration, string, any) {}
-func (*scratch) Alert(_, _ string)                {}
-func (*scratch) Resolve(string)                   {}
+func (*memoryTx) Emit(worker.Fact)                 {}
+func (*memoryTx) Email(worker.Email)               {}
+func (*memoryTx) Start(string, any)                {}
+func (*memoryTx) After(time.Duration, string, any) {}
+func (*memoryTx) Alert(_, _ string)                {}
+func (*memoryTx) Resolve(string)                   {}
