@@ -120,7 +120,7 @@ func TestAnAlertThatWasRaisedAnewIsNotDismissedUnseen(t *testing.T) {
 func (f fixture) putEvent(state, attempt, replaced string) {
 	f.t.Helper()
 	claim := table.Claim{Key: "stripe:evt_1", Type: "invoice.paid", State: state, Attempt: attempt, Claimed: time.Now()}
-	payload, err := f.Table.PutPayload(pack.Seal(event.Event{Type: claim.Type, Body: []byte("{}")}), claim, false)
+	payload, err := f.Table.PutPayload(pack.Seal(event.Event{Type: claim.Type, Time: time.Now(), Body: []byte("{}")}), claim, false)
 	f.check(err)
 	f.commit(f.Table.PutClaim(claim, replaced), payload)
 }
