@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"os"
-	"runtime/debug"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -100,10 +98,6 @@ func (p *process) run(ctx context.Context) error {
 	if len(p.unknown) > 0 {
 		// Not refused, since Kubernetes sets such variables for a service named hookonce.
 		p.log.Warn("variables are not settings of hookonce; check their spelling", "names", strings.Join(p.unknown, " "))
-	}
-	// The live heap is so small that Go would collect it some twenty times a second under load.
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(200)
 	}
 	parts, ctx := errgroup.WithContext(ctx)
 	for _, part := range p.parts {

@@ -66,7 +66,7 @@ func (a *attempt) leaseRepeatable(ctx context.Context) (context.Context, error) 
 // take stores e under a new token and lease. The due time stays, so that the index does not change.
 func (a *attempt) take(e table.Effect) error {
 	e.Token, e.HeldUntil = table.NewToken(), time.Now().Add(a.cfg.Lease)
-	if a.swap(e) != nil {
+	if a.cfg.Table.Lease(a.halted, a.effect.Token, e) != nil && a.swap(e) != nil {
 		return table.ErrChanged // whoever has the effect, this attempt does not
 	}
 	a.effect = e

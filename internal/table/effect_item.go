@@ -5,15 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
+	"maps"
 	"strings"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
-	"github.com/hookonce/hookonce/internal/batch"
 	"github.com/hookonce/hookonce/internal/pack"
 )
 
@@ -95,7 +92,8 @@ func fromFormat1(e Effect, leased bool) Effect {
 }
 
 func effectItem(e Effect) item {
-	it := newItem(effectPrefix + e.ID)
+	it := make(item, 24) // so that the map need not grow
+	maps.Copy(it, newItem(effectPrefix+e.ID))
 	it["event"], it["type"], it["address"] = str(e.Event), str(e.Type), str(e.Address)
 	it["state"], it["token"] = str(e.State), str(e.Token)
 	it["created"], it["opened"], it["due"] = millis(e.Created), millis(e.Opened), millis(e.Due)
@@ -148,12 +146,10 @@ func (t *Table) ReplaceEffect(token string, next Effect) Write {
 // Swap stores next if the stored effect still has the given token, and otherwise returns
 // ErrChanged. It also accepts next's own token, so it is safe to repeat after a lost reply.
 func (t *Table) Swap(ctx context.Context, token string, next Effect) error {
+	put := t.swap(token, next).Put
 	_, err := t.db.PutItem(ctx, &dynamodb.PutItemInput{
-		TableName:                 t.name,
-		Item:                      effectItem(next),
-		ConditionExpression:       aws.String("#token = :old OR #token = :new"),
-		ExpressionAttributeNames:  map[string]string{"#token": "token"},
-		ExpressionAttributeValues: item{":old": str(token), ":new": str(next.Token)},
+		TableName: t.name, Item: put.Item, ConditionExpression: put.ConditionExpression,
+		ExpressionAttributeNames: put.ExpressionAttributeNames, ExpressionAttributeValues: put.ExpressionAttributeValues,
 	})
 	switch {
 	case conditionFailed(err):
@@ -165,46 +161,15 @@ func (t *Table) Swap(ctx context.Context, token string, next Effect) error {
 	}
 }
 
+func (t *Table) swap(token string, next Effect) Write {
+	return t.putIf(effectItem(next), condition{
+		aws.String("#token = :old OR #token = :new"), map[string]string{"#token": "token"}, item{":old": str(token), ":new": str(next.Token)},
+	})
+}
+
 func (t *Table) releaseFor(ctx context.Context, stored Effect) error {
 	if stored.Body == nil && stored.Closed() {
 		return t.ReleasePayload(ctx, stored.Event)
 	}
 	return nil
-}
-
-// Overwrite stores an effect without any condition, in a call that it shares with others. Only the
-// holder of the effect's lease may do so, and the call is given up at leaseEnd.
-func (t *Table) Overwrite(ctx context.Context, e Effect, leaseEnd time.Time) error {
-	if _, err := t.overwrites.Do(ctx, overwrite{effectItem(e), leaseEnd}, 0); err != nil {
-		return fmt.Errorf("write effect %s: %w", e.ID, err)
-	}
-	return t.releaseFor(ctx, e)
-}
-
-type overwrite struct {
-	item     item
-	deadline time.Time
-}
-
-func (t *Table) overwriteAll(ctx context.Context, writes []overwrite) ([]batch.Result[struct{}], error) {
-	requests := make([]types.WriteRequest, len(writes))
-	for i, w := range writes {
-		requests[i].PutRequest = &types.PutRequest{Item: w.item}
-	}
-	earliest := slices.MinFunc(writes, func(a, b overwrite) int { return a.deadline.Compare(b.deadline) })
-	ctx, cancel := context.WithDeadline(ctx, earliest.deadline)
-	defer cancel()
-	out, err := t.db.BatchWriteItem(ctx, &dynamodb.BatchWriteItemInput{RequestItems: map[string][]types.WriteRequest{*t.name: requests}})
-	if err != nil {
-		return nil, err
-	}
-	results := make([]batch.Result[struct{}], len(writes))
-	for _, left := range out.UnprocessedItems[*t.name] {
-		for i, w := range writes {
-			if text(w.item, "pk") == text(left.PutRequest.Item, "pk") {
-				results[i].Err = errors.New("DynamoDB left the item unprocessed")
-			}
-		}
-	}
-	return results, nil
 }

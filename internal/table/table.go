@@ -30,6 +30,7 @@ type Table struct {
 	name       *string
 	db         *dynamodb.Client
 	reads      batch.Batcher[string, item]
+	leases     batch.Batcher[lease, struct{}]
 	overwrites batch.Batcher[overwrite, struct{}]
 }
 
@@ -39,6 +40,7 @@ func New(cfg aws.Config, name string) *Table {
 	t.reads = batch.Batcher[string, item]{
 		Call: t.read, MaxItems: maxReadKeys, IdleWait: time.Millisecond, BusyWait: 10 * time.Millisecond,
 	}
+	t.leases = batch.Batcher[lease, struct{}]{Call: t.leaseAll, MaxItems: maxWriteItems, MaxBytes: 3 << 20, BusyWait: 10 * time.Millisecond}
 	t.overwrites = batch.Batcher[overwrite, struct{}]{
 		Call: t.overwriteAll, MaxItems: maxWriteItems, IdleWait: 5 * time.Millisecond, BusyWait: 5 * time.Millisecond,
 	}

@@ -153,8 +153,8 @@ func (s *mailSender) compose(id string, email Email) ([]byte, error) {
 	if email.HTML != "" {
 		m.AddAlternativeString(mail.TypeTextHTML, email.HTML)
 	}
-	var message bytes.Buffer
-	_, err := m.WriteTo(&message)
+	message := bytes.NewBuffer(make([]byte, 0, 1024+(len(email.Text)+len(email.HTML))*5/4))
+	_, err := m.WriteTo(message)
 	return message.Bytes(), err
 }
 

@@ -1,12 +1,12 @@
 package outbox
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/textproto"
 	"net/url"
@@ -31,11 +31,11 @@ type smtpConn struct {
 const maxIdle = 20 * time.Second
 
 func (p smtpPool) send(ctx context.Context, server *url.URL, from, to string, message []byte) error {
-	c, err := p.begin(ctx, server, from)
+	c, err := p.begin(ctx, server, from, to)
 	if err != nil {
-		return Unavailable(fmt.Errorf("mail server %s: %w", server.Host, err))
+		return err
 	}
-	if err := c.transmit(ctx, to, message); err != nil {
+	if err := c.transmit(ctx, message); err != nil {
 		_ = c.socket.Close()
 		return err
 	}
@@ -48,34 +48,46 @@ func (p smtpPool) send(ctx context.Context, server *url.URL, from, to string, me
 	return nil
 }
 
-// begin returns a connection that has accepted the sender. Nothing up to there concerns one
-// message, so every failure is worth a retry: a refused password can be mended.
-func (p smtpPool) begin(ctx context.Context, server *url.URL, from string) (*smtpConn, error) {
+// begin returns a connection whose server has accepted the sender and the recipient, and waits for the message.
+func (p smtpPool) begin(ctx context.Context, server *url.URL, from, to string) (c *smtpConn, err error) {
+	accepted := false
 	select {
-	case c := <-p:
-		if c.server == server.String() && time.Since(c.used) < maxIdle && c.until(ctx, func() error { return c.Mail("<" + from + ">") }) == nil {
-			return c, nil
+	case c = <-p:
+		if c.server == server.String() && time.Since(c.used) < maxIdle {
+			accepted, err = c.address(ctx, from, to)
 		}
-		_ = c.socket.Close()
+		if !accepted {
+			_ = c.socket.Close() // the server may have dropped it while it was idle
+		}
 	default:
 	}
+	if !accepted {
+		if c, err = dial(ctx, server, from); err == nil {
+			accepted, err = c.address(ctx, from, to)
+		}
+	}
+	if err == nil {
+		return c, nil
+	}
+	if c != nil {
+		_ = c.socket.Close()
+	}
+	if !accepted {
+		// Nothing up to the sender concerns one message: a refused password can be mended.
+		return nil, Unavailable(fmt.Errorf("mail server %s: %w", server.Host, err))
+	}
+	return nil, readRefusal(err)
+}
+
+// dial returns the connection with any error of its greeting, so that the caller can close it.
+func dial(ctx context.Context, server *url.URL, from string) (*smtpConn, error) {
 	port := cmp.Or(server.Port(), map[string]string{"smtp": "587", "smtps": "465"}[server.Scheme])
 	socket, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(server.Hostname(), port))
 	if err != nil {
 		return nil, err
 	}
 	c := &smtpConn{socket: socket, server: server.String()}
-	err = c.until(ctx, func() error {
-		if err := c.greet(server, from); err != nil {
-			return err
-		}
-		return c.Mail("<" + from + ">")
-	})
-	if err != nil {
-		_ = socket.Close()
-		return nil, err
-	}
-	return c, nil
+	return c, c.until(ctx, func() error { return c.greet(server, from) })
 }
 
 // greet insists on TLS unless the connection stays on this machine. It gives the sender's domain
@@ -89,7 +101,6 @@ func (c *smtpConn) greet(server *url.URL, from string) (err error) {
 	if c.Client, err = smtp.NewClient(conn, host); err != nil {
 		return err
 	}
-	c.SkipSMTPUTF8(true) // every address is ASCII, and the flag would make later servers refuse the message
 	if err := c.Hello(domainOf(from)); err != nil {
 		return err
 	}
@@ -109,27 +120,46 @@ func (c *smtpConn) greet(server *url.URL, from string) (err error) {
 	return c.Auth(smtp.PlainAuth("", server.User.Username(), password, host, securedAbove))
 }
 
-func (c *smtpConn) transmit(ctx context.Context, to string, message []byte) error {
-	if err := c.until(ctx, func() error { return c.Rcpt("<" + to + ">") }); err != nil {
-		return readRefusal(err)
+// address names the sender and the recipient, and asks to send. A server that allows pipelining
+// gets the three commands in one write.
+func (c *smtpConn) address(ctx context.Context, from, to string) (senderAccepted bool, err error) {
+	commands := []string{"MAIL FROM:<" + from + ">\r\n", "RCPT TO:<" + to + ">\r\n", "DATA\r\n"}
+	if pipelining, _ := c.Extension("PIPELINING"); pipelining {
+		commands = []string{strings.Join(commands, ""), "", ""}
 	}
-	var data io.WriteCloser
-	err := c.until(ctx, func() (err error) {
-		if data, err = c.Data(); err == nil {
-			_, err = data.Write(message)
+	err = c.until(ctx, func() error {
+		for i, success := range []int{250, 25, 354} { // 25 stands for any code that begins so
+			if err := c.exchange([]byte(commands[i]), success); err != nil {
+				return err
+			}
+			senderAccepted = true
 		}
-		return err
+		return nil
 	})
-	if err != nil {
-		return readRefusal(err)
+	return senderAccepted, err
+}
+
+func (c *smtpConn) exchange(request []byte, success int) error {
+	_, _ = c.Text.W.Write(request) // Flush returns its error
+	if err := c.Text.W.Flush(); err != nil {
+		return err
 	}
-	// Close sends the final dot, before which no server delivers. Taking the lease only now keeps
-	// short the time in which a crash leaves the email uncertain, and gives the dot a time-out of its own.
-	if ctx, err = Lease(ctx, 0); err != nil {
+	_, _, err := c.Text.ReadResponse(success)
+	return err
+}
+
+// transmit sends the message with its final dot, before which no server delivers. Taking the lease
+// only now keeps short the time in which a crash leaves the email uncertain, and gives the dot a time-out of its own.
+func (c *smtpConn) transmit(ctx context.Context, message []byte) error {
+	if message = bytes.TrimSuffix(message, []byte("\r\n")); bytes.Contains(message, []byte("\n.")) {
+		message = bytes.ReplaceAll(message, []byte("\n."), []byte("\n.."))
+	}
+	ctx, err := Lease(ctx, 0)
+	if err != nil {
 		return err
 	}
 	var reply error
-	_ = c.until(ctx, func() error { reply = data.Close(); return reply })
+	_ = c.until(ctx, func() error { reply = c.exchange(append(message, "\r\n.\r\n"...), 250); return reply })
 	if refusal, ok := errors.AsType[*textproto.Error](reply); reply == nil || ok && refusal.Code >= 400 {
 		return readRefusal(reply)
 	}
