@@ -4,11 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path"
-	"slices"
 	"strings"
-
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/smithy-go/middleware"
 
 	"github.com/hookonce/hookonce/event"
 	"github.com/hookonce/hookonce/internal/delivery"
@@ -33,25 +29,11 @@ func (t *Tx) stageFlow(address string, data any) *table.Effect {
 // queueOutcome queues the event that a task or a timer ends in. The event's ID is the effect's, so
 // its claim absorbs a repeat.
 func (w *Worker) queueOutcome(ctx context.Context, m outbox.Message) error {
-	events := w.outcomeQueue.Load()
-	if events == nil {
-		var err error
-		if events, err = queue.NewClient(withoutLoopDetection(w.cfg.AWS), w.cfg.Name).Open(ctx, queue.Events); err != nil {
-			return outbox.Unavailable(err)
-		}
-		w.outcomeQueue.Store(events)
+	events, err := w.queues.Events(ctx)
+	if err != nil {
+		return outbox.Unavailable(err)
 	}
 	return events.Send(ctx, queue.Job{Event: delivery.OutcomeEvent(delivery.Message(m)), Trace: tracing.Parent(ctx)})
-}
-
-// withoutLoopDetection keeps the SDK from passing on the header by which Lambda counts a chain of
-// invocations. Lambda stops a chain at 16, and a flow may have any number of steps.
-func withoutLoopDetection(cfg aws.Config) aws.Config {
-	cfg.APIOptions = append(slices.Clip(cfg.APIOptions), func(stack *middleware.Stack) error {
-		_, _ = stack.Build.Remove("RecursionDetection")
-		return nil
-	})
-	return cfg
 }
 
 // takes reports whether a handler or a route gets the events of that name.

@@ -26,7 +26,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hookonce/hookonce/internal/delivery"
@@ -53,8 +52,6 @@ type Worker struct {
 	table  *table.Table
 	outbox *delivery.Outbox
 	queues queue.Client
-	// outcomeQueue is the events queue, once a task or a timer has needed it.
-	outcomeQueue atomic.Pointer[queue.Queue]
 	// lastBeat is when HandleSQS last wrote a heartbeat.
 	lastBeat time.Time
 

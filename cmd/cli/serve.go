@@ -123,7 +123,11 @@ func (p *process) newWorker(ctx context.Context, s workerSettings, shared shared
 		}
 	}
 	cfg.Metrics, cfg.TracerProvider, cfg.Outbox.WrapTransport = p.metrics, p.traces.provider(), p.wrapTransport
-	return worker.New(ctx, cfg, register...)
+	w, err := worker.New(ctx, cfg, register...)
+	if err != nil {
+		return nil, err
+	}
+	return w, shared.checkPatterns(w)
 }
 
 func (p *process) addWorker(ctx context.Context, s workerSettings, shared sharedSettings) error {
