@@ -105,11 +105,11 @@ func queueDoor(source string, fifo bool) opener[door] {
 // providerDoor is the endpoint of a source that has its scheme's name.
 func providerDoor(scheme string) opener[door] {
 	return func(_ context.Context, t *trial) (door, error) {
-		t.set("HOOKONCE_SOURCES", scheme+"="+scheme+":"+signingSecret)
+		t.set("HOOKONCE_SOURCES", scheme+"="+scheme+":"+sourceSecret)
 		t.patterns = append(t.patterns, scheme+":*")
 		return func(p payment) delivery {
 			return t.post("/in/"+scheme, p.body, func(body []byte) http.Header {
-				return provider.Schemes[scheme].Sign(event.Event{ID: p.id, Type: "paid", Body: body}, signingSecret)
+				return provider.Schemes[scheme].Sign(event.Event{ID: p.id, Type: "paid", Body: body}, sourceSecret)
 			})
 		}, nil
 	}

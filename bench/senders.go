@@ -22,6 +22,7 @@ const (
 	senders       = 64
 	stripeSecret  = "whsec_bench"
 	signingSecret = "whsec_YmVuY2hiZW5jaGJlbmNoYmVuY2hiZW5jaGJlbmNo"
+	sourceSecret  = "whsec_c291cmNlc291cmNlc291cmNlc291cmNl"
 )
 
 var transport = &http.Transport{MaxIdleConnsPerHost: 2 * senders, DisableCompression: true}
