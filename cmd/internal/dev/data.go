@@ -11,11 +11,13 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/feature/dynamodb/attributevalue"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/hookonce/hookonce/internal/backoff"
 	"github.com/hookonce/hookonce/internal/testkit/local"
@@ -102,6 +104,9 @@ func (d Data) Close(ctx context.Context) error {
 	return errors.Join(err, d.save(ctx, snapshot{Messages: messages}))
 }
 
+// heartbeatPrefix begins the keys of workers' reports. Saved, one would make the next dev disagree with a worker that is gone.
+const heartbeatPrefix = "worker#"
+
 func (d Data) save(ctx context.Context, s snapshot) error {
 	s.Emails = d.Mailbox.Emails()
 	for pages := dynamodb.NewScanPaginator(dynamodb.NewFromConfig(d.AWS), &dynamodb.ScanInput{TableName: &d.Stack}); pages.HasMorePages(); {
@@ -110,6 +115,9 @@ func (d Data) save(ctx context.Context, s snapshot) error {
 			return err
 		}
 		for _, item := range page.Items {
+			if pk, _ := item["pk"].(*types.AttributeValueMemberS); strings.HasPrefix(pk.Value, heartbeatPrefix) {
+				continue
+			}
 			text, err := attributevalue.MarshalMapJSON(item)
 			if err != nil {
 				return err

@@ -51,27 +51,43 @@ func TestAShellReadsTheEnvFileWhateverAValueHolds(t *testing.T) {
 	}
 }
 
+func start(t *testing.T, dir string) (*awstest.Stack, dev.Data) {
+	t.Helper()
+	stack := awstest.New(t)
+	mailbox, err := local.NewMailbox(t.Context(), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(mailbox.Close)
+	data := dev.Data{Dir: dir, AWS: stack.AWS, Stack: stack.Name, Mailbox: mailbox}
+	if err := data.Load(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	return stack, data
+}
+
+func TestTheWorkerOfADevThatWasKilledDoesNotOutlastIt(t *testing.T) {
+	t.Parallel()
+	ctx, dir := t.Context(), t.TempDir()
+	stack, data := start(t, dir)
+	running := table.Heartbeat{Name: "killed", Seen: time.Now(), Until: time.Now().Add(time.Hour)}
+	if err := errors.Join(stack.Table.PutHeartbeat(ctx, running), data.Close(ctx)); err != nil {
+		t.Fatal(err)
+	}
+	stack, _ = start(t, dir)
+	if workers, err := stack.Table.Workers(ctx); len(workers) > 0 || err != nil {
+		t.Errorf("the workers are %v: %v", workers, err)
+	}
+}
+
 func TestQueuedAndRetryingEventsOutlastARestart(t *testing.T) {
 	t.Parallel()
 	ctx, dir := t.Context(), t.TempDir()
-	start := func() (*awstest.Stack, dev.Data) {
-		stack := awstest.New(t)
-		mailbox, err := local.NewMailbox(ctx, nil)
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(mailbox.Close)
-		data := dev.Data{Dir: dir, AWS: stack.AWS, Stack: stack.Name, Mailbox: mailbox}
-		if err := data.Load(ctx); err != nil {
-			t.Fatal(err)
-		}
-		return stack, data
-	}
 	named := func(id string) event.Event {
 		return event.Event{Source: event.SQS, ID: id, Type: "message", Time: time.Now(), Body: []byte(id)}
 	}
 
-	stack, data := start()
+	stack, data := start(t, dir)
 	data.Mailbox.Add(local.Email{To: "buyer@example.com"})
 	events, err := stack.Queues.Open(ctx, queue.Events)
 	if err != nil {
@@ -84,7 +100,7 @@ func TestQueuedAndRetryingEventsOutlastARestart(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	stack, data = start()
+	stack, data = start(t, dir)
 	if status, err := ops.New(stack.AWS, stack.Name).Status(ctx); status.Queued != 2 || len(data.Mailbox.Emails()) != 1 {
 		t.Errorf("%d events are queued, and the mailbox has %v: %v", status.Queued, data.Mailbox.Emails(), err)
 	}

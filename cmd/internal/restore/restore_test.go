@@ -41,12 +41,14 @@ type world struct {
 	stripe   *stripetest.Account
 	mailbox  *local.Mailbox
 	receiver *local.Receiver
+	// routed is the fact that the receiver gets.
+	routed string
 
 	mu      sync.Mutex
 	shipped []string
 }
 
-// shipping ships each payment in a task, and mails the buyer when that is done.
+// shipping ships each payment in a task, and mails the buyer when that is done. It also mails the address in a message.
 func (w *world) shipping(m *worker.Mux) {
 	m.Task("ship", func(_ context.Context, t worker.Task) (any, error) {
 		w.mu.Lock()
@@ -60,6 +62,10 @@ func (w *world) shipping(m *worker.Mux) {
 		}
 		return nil
 	})
+	m.Handle("sqs:message", func(_ context.Context, e event.Event, tx *worker.Tx) error {
+		tx.Email(worker.Email{To: string(e.Body), Subject: "Welcome", Text: "Hello."})
+		return nil
+	})
 	m.Handle("task:ship.*", func(_ context.Context, e event.Event, tx *worker.Tx) error {
 		tx.Email(worker.Email{To: gjson.GetBytes(e.Body, "input").Str + "@example.com", Subject: "Shipped", Text: "It is on its way."})
 		return nil
@@ -70,7 +76,7 @@ func (w *world) worker(stack *awstest.Stack) *worker.Worker {
 	return must(worker.New(w.t.Context(), worker.Config{
 		AWS: local.AWS(), Name: stack.Name, Log: slog.New(slog.DiscardHandler), RetryBase: 50 * time.Millisecond, Visibility: 2 * time.Second,
 		Outbox: outbox.Config{
-			Routes: "billing:payment.paid=" + w.receiver.URL, SigningSecret: "whsec_" + strings.Repeat("A", 32),
+			Routes: w.routed + "=" + w.receiver.URL, SigningSecret: "whsec_" + strings.Repeat("A", 32),
 			MailURL: w.mailbox.URL, MailFrom: "shop@example.com",
 		},
 	}, billing.Register, w.shipping))
@@ -116,19 +122,12 @@ func backUp(t *testing.T, from *awstest.Stack) *awstest.Stack {
 
 func TestARestoredTableSendsNothingTwiceAndListsWhatMayBeOwed(t *testing.T) {
 	t.Parallel()
-	w := &world{t: t, stripe: stripetest.New(t), mailbox: must(local.NewMailbox(t.Context(), nil)), receiver: local.NewReceiver(nil)}
-	defer w.mailbox.Close()
-	defer w.receiver.Close()
-	ctx, now := t.Context(), time.Now()
+	w, ctx, now := newWorld(t), t.Context(), time.Now()
 	gap := restore.Gap{Backup: now.Add(-2 * time.Hour), Stopped: now.Add(-time.Hour)}
 
 	// The backup has one payment whose email, order and task are still pending.
 	lost := awstest.New(t)
-	for _, e := range w.pay("open", gap.Backup.Add(-time.Minute)) {
-		if err := w.worker(lost).Apply(ctx, e); err != nil {
-			t.Fatal(err)
-		}
-	}
+	w.apply(lost, w.pay("open", gap.Backup.Add(-time.Minute))...)
 	restored := backUp(t, lost)
 
 	// In the gap those go out, as does all for a new payment, and for one that had happened before the backup.
@@ -186,6 +185,114 @@ func TestARestoredTableSendsNothingTwiceAndListsWhatMayBeOwed(t *testing.T) {
 	}
 	if records, _, _ := ops.Take(restored.Table.Records(ctx, billing.KindPayment), 0); len(records) != 5 {
 		t.Errorf("%d payments are booked, want 5", len(records))
+	}
+}
+
+func newWorld(t *testing.T) *world {
+	t.Helper()
+	w := &world{t: t, stripe: stripetest.New(t), mailbox: must(local.NewMailbox(t.Context(), nil)), receiver: local.NewReceiver(nil)}
+	w.routed = "billing:payment.paid"
+	t.Cleanup(func() { w.mailbox.Close(); w.receiver.Close() })
+	return w
+}
+
+func (w *world) apply(stack *awstest.Stack, events ...event.Event) {
+	for _, e := range events {
+		if err := w.worker(stack).Apply(w.t.Context(), e); err != nil {
+			w.t.Fatal(err)
+		}
+	}
+}
+
+// restore puts the stack into service, and leaves its worker running.
+func (w *world) restore(stack *awstest.Stack, gap restore.Gap, damaged string) {
+	s := restore.New(stack.AWS, stack.Name)
+	must(s.Hold(w.t.Context(), gap, nil))
+	w.t.Cleanup(w.run(stack))
+	must(s.Finish(w.t.Context(), restore.Source{
+		Stripe: w.stripe.Client(), Wanted: func(string) bool { return true }, Damaged: damaged, Patience: time.Minute,
+	}))
+}
+
+func TestAPurchaseThatWasHalfBookedInTheBackupIsNotMailedAgainByLaterNews(t *testing.T) {
+	t.Parallel()
+	w, now, lost := newWorld(t), time.Now(), awstest.New(t)
+	gap := restore.Gap{Backup: now.Add(-2 * time.Hour), Stopped: now.Add(-time.Hour)}
+	w.stripe.Pay("half", gap.Backup)
+	w.stripe.Set("ch_half", stripetest.Object{"receipt_email": nil})
+	w.apply(lost, w.stripe.Event("charge.succeeded", "ch_half", gap.Backup.Add(-time.Minute)))
+	restored := backUp(t, lost)
+
+	// The address comes in the gap, and with it the email.
+	w.stripe.Set("cus_half", stripetest.Object{"object": "customer", "email": "half@example.com"})
+	address := w.stripe.Event("customer.updated", "cus_half", gap.Backup.Add(time.Minute))
+	w.stripe.Publish(address)
+	stop := w.run(lost)
+	w.send(lost, address)
+	w.rest(lost, 1)
+	stop()
+
+	w.restore(restored, gap, "")
+	w.send(restored, w.stripe.Event("customer.updated", "cus_half", now), w.stripe.Event("charge.updated", "ch_half", now))
+	w.rest(restored, 1)
+	if emails := w.mailbox.Emails(); len(emails) != 1 {
+		t.Errorf("%d emails went", len(emails))
+	}
+}
+
+func TestCreditsThatARefundTookInTheGapAreNotTakenAgain(t *testing.T) {
+	t.Parallel()
+	w, now, restored := newWorld(t), time.Now(), awstest.New(t)
+	gap := restore.Gap{Backup: now.Add(-2 * time.Hour), Stopped: now.Add(-time.Hour)}
+	w.routed = "billing:credits.changed"
+	w.apply(restored, w.pay("k", gap.Backup.Add(-time.Hour))...)
+	w.stripe.Publish(w.stripe.Refund("k", 500, gap.Stopped)...)
+	w.restore(restored, gap, "")
+	w.send(restored, w.stripe.Refund("k", 200, now)...)
+	w.rest(restored, 0)
+
+	var deltas []string
+	for _, c := range w.receiver.Calls() {
+		deltas = append(deltas, gjson.GetBytes(c.Body, "data.delta").Raw)
+	}
+	if err := same("deltas", deltas, "-10 100"); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestCreditsThatWereBoughtInTheGapAreNotHistory(t *testing.T) {
+	t.Parallel()
+	w, now, restored := newWorld(t), time.Now(), awstest.New(t)
+	w.pay("gap", now.Add(-time.Hour))
+	w.restore(restored, restore.Gap{Backup: now.Add(-2 * time.Hour), Stopped: now.Add(-time.Hour)}, "")
+	grant := gjson.GetBytes(must(restored.Table.Record(t.Context(), billing.KindPayment, "pi_gap")).Data, "grant")
+	if grant.Get("credits").Int() != 100 || grant.Get("backfill").Bool() {
+		t.Errorf("a database would not let these credits be spent: %s", grant)
+	}
+}
+
+func TestARetryThatIsDatedAnewRepeatsNothingOfTheGap(t *testing.T) {
+	t.Parallel()
+	w, lost, restored := newWorld(t), awstest.New(t), awstest.New(t)
+	signup := event.Event{Source: event.SQS, ID: "signup", Type: "message", Time: time.Now().Add(-time.Hour), Body: []byte("new@example.com")}
+	stop := w.run(lost)
+	w.send(lost, signup)
+	w.rest(lost, 1)
+	stop()
+
+	// The event was claimed a moment ago, so a gap that ends before that is a mistake.
+	s, gap := restore.New(restored.AWS, restored.Name), restore.Gap{Backup: signup.Time.Add(-time.Hour), Stopped: signup.Time}
+	must(s.Hold(t.Context(), gap, nil))
+	if _, err := s.Finish(t.Context(), restore.Source{Damaged: lost.Name}); err == nil || !strings.Contains(err.Error(), "--stopped") {
+		t.Fatalf("a gap that ends too early gives %v", err)
+	}
+	gap.Stopped = time.Now().Add(-restore.Margin)
+	w.restore(restored, gap, lost.Name)
+	signup.Time = time.Now()
+	w.send(restored, signup)
+	w.rest(restored, 1)
+	if emails, owed := w.mailbox.Emails(), must(s.Owed(t.Context())); len(emails) != 1 || len(owed) != 1 {
+		t.Errorf("%d emails went, and %+v may be owed", len(emails), owed)
 	}
 }
 
