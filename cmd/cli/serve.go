@@ -114,7 +114,7 @@ func (p *process) newWorker(ctx context.Context, s workerSettings, shared shared
 	if err != nil {
 		return nil, err
 	}
-	if err := checkSecretsDiffer(ctx, p.aws, shared.StripeWebhookSecret, s.SigningSecret); err != nil {
+	if err := checkSecretsDiffer(ctx, p.aws, shared, s.SigningSecret); err != nil {
 		return nil, err
 	}
 	if emulated := p.aws.BaseEndpoint != nil; !emulated {

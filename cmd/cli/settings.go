@@ -14,6 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/smithy-go/logging"
 
+	"github.com/hookonce/hookonce/internal/provider"
 	"github.com/hookonce/hookonce/internal/secret"
 )
 
@@ -150,16 +151,27 @@ func (s cutoverSettings) startAt() (time.Time, error) {
 	return at, nil
 }
 
-// checkSecretsDiffer keeps a receiver, which knows the signing secret, from being able to forge
-// Stripe's events. A secret that cannot be read is for its own user to report.
-func checkSecretsDiffer(ctx context.Context, cfg aws.Config, stripe, signing string) error {
-	if stripe == "" || signing == "" {
+// checkSecretsDiffer keeps a receiver, which knows the signing secret, from being able to forge the
+// events of Stripe or of another source. A secret that cannot be read is for its own user to report.
+func checkSecretsDiffer(ctx context.Context, cfg aws.Config, doors sharedSettings, signing string) error {
+	if signing == "" || doors.StripeWebhookSecret+doors.Sources == "" {
 		return nil
 	}
-	theirs, _ := secret.Read(ctx, cfg, "", stripe, secret.Signing)
 	ours, _ := secret.Read(ctx, cfg, "", signing, secret.Signing)
-	if slices.ContainsFunc(ours, func(s string) bool { return slices.Contains(theirs, s) }) {
+	overlaps := func(given string, parse func(string) ([]string, error)) bool {
+		theirs, _ := secret.Read(ctx, cfg, "", given, parse)
+		return slices.ContainsFunc(ours, func(s string) bool { return slices.Contains(theirs, s) })
+	}
+	if overlaps(doors.StripeWebhookSecret, secret.Signing) {
 		return errors.New("HOOKONCE_SIGNING_SECRET: it equals a secret in STRIPE_WEBHOOK_SECRET, so any receiver could forge Stripe's events; make another")
 	}
-	return nil
+	sources, err := doors.parse()
+	for _, source := range sources {
+		// Of the sources' parameters in SSM, a worker may read only those that have the signing secret's form.
+		readable := source.Scheme == provider.Schemes["standard"] || !strings.HasPrefix(source.Secrets, "ssm:")
+		if source.Secrets == signing || readable && overlaps(source.Secrets, source.ParseSecrets) {
+			return fmt.Errorf("HOOKONCE_SIGNING_SECRET: it equals a secret of the source %s, so any receiver could forge its events; make another", source.Name)
+		}
+	}
+	return err
 }
