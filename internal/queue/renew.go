@@ -44,7 +44,7 @@ func (c Client) renew(ctx context.Context, kind Kind) error {
 	if seconds, err := strconv.Atoi(attributes["MessageRetentionPeriod"]); err == nil {
 		kept = time.Duration(seconds) * time.Second
 	}
-	failures, err := Visit(ctx, dead, renewLimit, func(m Message) (failure error, gone bool) { //nolint:revive // the error is the result
+	failures, err := Visit(ctx, dead, renewLimit, func(m Message) (failure error, gone bool) {
 		if time.Since(m.Enqueued) < kept/2 {
 			return nil, false
 		}
