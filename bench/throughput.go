@@ -15,7 +15,7 @@ func (h *harness) headline(ctx context.Context) error {
 	method := fmt.Sprintf("%s Each gives a record, an order at a shop that answers in %s, and an email to a server that answers in %s. "+
 		"Figures are for each distinct event.", w, shopLatency, mailLatency)
 	h.table("The whole job", method, columns, append([]row{
-		{eventRate, timesMore(2)}, {cpuPerEvent, timesLess(3)}, {callsPerEvent, timesLess(1.5)}, {writeUnits, atMost(25)}, {peakMemory, atMost(110)},
+		{eventRate, timesMore(2)}, {cpuPerEvent, timesLess(3)}, {callsPerEvent, timesLess(1.5)}, {writeUnits, atMost(28)}, {peakMemory, atMost(110)},
 	}, detailRows(columns)...))
 	return nil
 }

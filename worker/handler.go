@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hookonce/hookonce/internal/stack"
+
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/hookonce/hookonce/event"
@@ -103,6 +105,7 @@ func (w *Worker) runHandlers(ctx context.Context, tx *Tx) (err error) {
 func (w *Worker) goSafely(what, key string, f func() error) <-chan error {
 	done := make(chan error, 1)
 	go func() {
+		stack.Grow[[20 << 10]byte]()
 		err := errEndedGoroutine
 		defer func() {
 			if cause := recover(); cause != nil {

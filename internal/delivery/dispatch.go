@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/hookonce/hookonce/internal/stack"
 )
 
 const (
@@ -89,6 +91,7 @@ func (d *dispatcher) dispatch(name string, l *lane) {
 }
 
 func (d *dispatcher) run(ctx context.Context, name string, l *lane, j job) {
+	stack.Grow[[10 << 10]byte]()
 	seen := d.attempt(ctx, j, func(target Target) { d.change(name, func(l *lane) { l.configure(target) }) })
 	d.finish(name, l, func() {
 		delete(l.taken, j.id)

@@ -3,10 +3,11 @@ package queue
 import (
 	"context"
 	"log/slog"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/hookonce/hookonce/internal/stack"
 
 	"golang.org/x/sync/semaphore"
 
@@ -16,7 +17,7 @@ import (
 const (
 	maxPollers = 8
 	// A message takes one slot, and one more for each slotBytes of its event, which bounds memory.
-	slots     = 192
+	slots     = 128
 	slotBytes = 32 << 10
 )
 
@@ -73,7 +74,7 @@ func (c *Consumer) poll(stop, work context.Context) (received int, err error) {
 		}
 		c.running.Go(func() {
 			defer c.slots.Release(s.weight)
-			growStack()
+			stack.Grow[[20 << 10]byte]()
 			c.handle(stop, work, s)
 		})
 	}
@@ -125,15 +126,6 @@ func (c *Consumer) retryInPlace(stop, work context.Context, m Message, weight in
 		retryIn = c.Handle(work, m)
 	}
 	return 0
-}
-
-// growStack enlarges a new goroutine's stack while it is nearly empty. The commit's deep calls into
-// the SDK would otherwise have a full stack copied several times.
-//
-//go:noinline
-func growStack() {
-	var frame [20 << 10]byte
-	runtime.KeepAlive(&frame)
 }
 
 func (c *Consumer) addPoller(stop, work context.Context) {

@@ -3,7 +3,6 @@ package outbox
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	netmail "net/mail"
@@ -14,6 +13,7 @@ import (
 	"unicode"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/tidwall/gjson"
 	"github.com/wneessen/go-mail"
 
 	"github.com/hookonce/hookonce/internal/secret"
@@ -102,12 +102,9 @@ func (s *mailSender) Target(address string) (Target, bool) {
 }
 
 func (s *mailSender) Send(ctx context.Context, m Message) error {
-	var email Email
-	if err := json.Unmarshal(m.Body, &email); err != nil {
-		return Permanent(fmt.Errorf("read the email: %w", err))
-	}
-	email.To = strings.TrimPrefix(m.Address, table.Mailto)
-	email.Subject = strings.Join(strings.FieldsFunc(email.Subject, unicode.IsControl), " ")
+	fields := gjson.GetManyBytes(m.Body, "reply_to", "subject", "text", "html")
+	email := Email{To: strings.TrimPrefix(m.Address, table.Mailto), ReplyTo: fields[0].Str, Text: fields[2].Str, HTML: fields[3].Str}
+	email.Subject = strings.Join(strings.FieldsFunc(fields[1].Str, unicode.IsControl), " ")
 	if err := s.send(ctx, m, email); err != nil {
 		return withoutRecipient{err, email.To}
 	}
