@@ -64,14 +64,15 @@ func (db *DB) OpenedWithNewPurchases(ctx context.Context) (int, error) {
 		FROM hookonce.openings o
 		LEFT JOIN hookonce.customers c ON c.id = o.granted_to
 		JOIN hookonce.grants g ON g.owner = coalesce(c.owner, o.granted_to)
-		WHERE g.credits > 0 AND NOT g.opened`)
+		WHERE g.credits > 0 AND g.spent_before IS NULL`)
 	if err != nil {
 		return 0, err
 	}
 	return rows[0], nil
 }
 
-// NothingSpent makes the history that waits count in full, except where an opening balance includes it.
+// NothingSpent makes the history that waits count in full. A purchase from before its owner's opening
+// balance was given is part of that balance, and adds nothing.
 func (db *DB) NothingSpent(ctx context.Context) error {
 	err := db.transact(ctx, func(tx pgx.Tx) error {
 		_, err := tx.Exec(ctx, `SELECT hookonce.open_unspent(owner) FROM (SELECT DISTINCT owner FROM hookonce.grants WHERE waiting) waiting`)

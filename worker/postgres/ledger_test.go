@@ -65,46 +65,6 @@ func TestAGrantThatMovesKeepsItsDrawsAndCountsOnceInAnyOrder(t *testing.T) {
 	r.wantBalances("ann 60")
 }
 
-func TestHistoryWaitsForItsOpeningBalance(t *testing.T) {
-	r := newRig(t)
-	past := func(id, owner string, credits int64) Record {
-		return payment(id, owner, credits, "granted_at", hoursAhead(-1))
-	}
-	r.put(past("pi_1", "cus_1", 100), payment("pi_2", "cus_1", 100, "backfill", true), payment("pi_3", "cus_1", 7), customer("cus_1", "ann"),
-		past("pi_4", "bob", 10), payment("pi_5", "cat", 10, "granted_at", nil), past("pi_6", "dan", 10))
-	r.wantSpend("ann", 8, "a", "f 7")
-	if waiting, err := r.db.Waiting(t.Context()); waiting != (Waiting{Grants: 5, Owners: 4}) {
-		t.Errorf("waiting: %+v, %v", waiting, err)
-	}
-
-	openings := []Opening{{"cus_1", 30}, {"bob", 25}, {"cat", -5}, {"eve", 3}}
-	r.must(r.db.SetOpenings(t.Context(), openings))
-	r.wantBalances("ann 37, bob 25, cat -5, dan 0, eve 3")
-	if owners, err := r.db.OpenedWithNewPurchases(t.Context()); owners != 1 {
-		t.Errorf("%d owners have new purchases, want ann alone: %v", owners, err)
-	}
-	r.wantSpend("ann", 10, "a", "t 27")
-	r.must(r.db.SetOpenings(t.Context(), openings))
-	r.must(r.db.SetOpenings(t.Context(), []Opening{{"bob", 20}}))
-	r.wantBalances("ann 27, bob 20, cat -5, dan 0, eve 3")
-
-	// History that arrives later is part of the opening balance already.
-	r.put(past("pi_7", "ann", 50))
-	r.must(r.db.NothingSpent(t.Context()))
-	r.wantBalances("ann 27, bob 20, cat -5, dan 10, eve 3")
-	r.put(past("pi_1", "cus_1", 0))
-	r.want("SELECT balance FROM hookonce.balances WHERE owner = 'ann'", "-73")
-}
-
-func TestOnlyAPurchaseThatIsNewToASyncedLedgerEscapesWaiting(t *testing.T) {
-	r := newRig(t)
-	r.put(payment("pi_old", "old", 100, "granted_at", hoursAhead(-1)), payment("pi_cutover", "cutover", 100, "backfill", true))
-	r.exec("UPDATE hookonce.ledger SET synced = true")
-	r.put(payment("pi_old", "old", 90, "granted_at", hoursAhead(-1)), payment("pi_late", "late", 100, "granted_at", hoursAhead(-1)),
-		payment("pi_cutover", "cutover", 100), payment("pi_backfill", "backfill", 100, "backfill", true))
-	r.wantBalances("backfill 0, cutover 100, late 100, old 0")
-}
-
 // Each spender tries every key, so each key is raced, while grants, refunds and a change of owner arrive.
 func TestSpendIsExactUnderEveryIsolationLevel(t *testing.T) {
 	for _, level := range []pgx.TxIsoLevel{pgx.ReadCommitted, pgx.RepeatableRead, pgx.Serializable} {

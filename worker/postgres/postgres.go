@@ -7,15 +7,11 @@ package postgres
 
 import (
 	"context"
-	"errors"
-	"regexp"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/hookonce/hookonce/internal/backoff"
@@ -119,6 +115,9 @@ type statement struct {
 // write runs each statement as a transaction of its own, all in one round trip, and stops at the first
 // that fails. It starts again if a lock was in the way.
 func (db *DB) write(ctx context.Context, statements ...statement) (err error) {
+	if len(statements) == 0 {
+		return nil
+	}
 	for attempt := 1; ; attempt++ {
 		err = db.withConn(ctx, func(conn *pgx.Conn) error {
 			var batch pgx.Batch
@@ -141,38 +140,4 @@ func (db *DB) write(ctx context.Context, statements ...statement) (err error) {
 			return err
 		}
 	}
-}
-
-// PostgreSQL's error codes, and classes of them.
-const (
-	anyCode            = ""
-	classDataException = "22"
-	deadlockDetected   = "40P01"
-	lockNotAvailable   = "55P03"
-	noPrivilege        = "42501"
-	undefinedTable     = "42P01"
-)
-
-// hasCode reports whether the server answered with one of the codes, or with a code in one of the classes.
-func hasCode(err error, codes ...string) bool {
-	if answer, ok := errors.AsType[*pgconn.PgError](err); ok {
-		for _, code := range codes {
-			if strings.HasPrefix(answer.Code, code) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-var quotedValue = regexp.MustCompile(`(?s)".*"`)
-
-// withoutValues removes the value that a failed cast quotes, since errors are logged and payloads must not be.
-func withoutValues(err error) error {
-	if answer, ok := errors.AsType[*pgconn.PgError](err); ok && hasCode(err, classDataException) {
-		return &pgconn.PgError{
-			Severity: answer.Severity, Code: answer.Code, Message: quotedValue.ReplaceAllString(answer.Message, `"…"`),
-		}
-	}
-	return err
 }

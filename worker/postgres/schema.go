@@ -28,7 +28,7 @@ func migrations() (scripts []string) {
 // CREATE SCHEMA IF NOT EXISTS would need a right that a role which owns only the schema does not have.
 const schemaPrologue = `-- Creates the schema hookonce, or upgrades it. Run it in one transaction. It is safe to repeat.
 DO $$ BEGIN
-  PERFORM pg_advisory_xact_lock(hashtextextended('hookonce.migrations', 0));
+  PERFORM pg_advisory_xact_lock(pg_catalog.hashtextextended('hookonce.migrations', 0));
   IF current_setting('server_version_num')::int < 140000 OR current_setting('server_encoding') NOT IN ('UTF8', 'SQL_ASCII') THEN
     RAISE 'hookonce needs PostgreSQL 14 or later, and a database with the encoding UTF8';
   END IF;

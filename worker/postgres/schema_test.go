@@ -82,6 +82,27 @@ func TestARoleThatOwnsOnlyTheSchemaIsEnoughAndOthersGetNothing(t *testing.T) {
 	app.wantError(app.db.Check(t.Context()), "the role that owns the schema")
 }
 
+// On PostgreSQL 14 every role may create functions in public, and a closer match of the arguments beats a built-in one.
+func TestNoFunctionInPublicRunsInPlaceOfABuiltInOne(t *testing.T) {
+	r := emptyRig(t, pgtest.New(t), aws.Config{})
+	for _, signature := range []string{
+		"hashtextextended(text, int) RETURNS bigint", "unnest(text[]) RETURNS SETOF text", "concat(text, text) RETURNS text",
+		"format(text, text) RETURNS text", "jsonb_object_agg(text, bigint) RETURNS jsonb", "jsonb_object_agg(text, jsonb) RETURNS jsonb",
+		"jsonb_path_query(jsonb, text) RETURNS SETOF jsonb", "jsonb_path_query_array(jsonb, text) RETURNS jsonb",
+	} {
+		r.exec("CREATE FUNCTION public." + signature + " LANGUAGE plpgsql AS $$ BEGIN RAISE 'a function in public ran'; END $$")
+	}
+	r.must(r.db.Migrate(t.Context()))
+	sale := record("payment", "pi_1", object{"session": "cs_1", "grant": grant("cus_1", 100, "backfill", true)})
+	subscription := record("subscription", "sub_1", object{"status": "active", "items": []object{{"price": "price_1"}}})
+	r.must(r.send([]Record{sale, subscription, customer("cus_1", "ann"), record("invoice", "in_1", nil)}, fact("a", "billing:payment.paid", sale)))
+	r.open(Opening{"bob", 1})
+	r.must(r.db.NothingSpent(t.Context()))
+	r.must(r.db.Erase(t.Context(), []Record{sale}, nil))
+	r.wantSpend("ann", 1, "a", "t 99")
+	r.want("SELECT price FROM hookonce.access", "price_1")
+}
+
 func TestRowsOnlyMoveForward(t *testing.T) {
 	r := newRig(t)
 	for kind, table := range map[string]string{

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"github.com/tidwall/gjson"
@@ -58,6 +59,8 @@ func (s *sender) Send(ctx context.Context, m outbox.Message) error {
 	if err != nil {
 		return err
 	}
+	// A write that fails may have been committed in part or whole. A repeat is harmless, so the marks
+	// only tell the outbox whether to slow the other writes.
 	switch err := s.db.apply(ctx, records, changes.Facts); {
 	case isRefusal(err):
 		s.ready.Store(false)
@@ -91,25 +94,29 @@ func (s *sender) Close() error {
 
 // apply writes one event's records in one transaction, and then each fact in its own.
 func (db *DB) apply(ctx context.Context, records []Record, facts []json.RawMessage) error {
-	rows, err := putRecords(records, true)
-	if err != nil {
-		return err
+	var rows []statement
+	if len(records) > 0 {
+		put, err := putRecords(records, true)
+		if err != nil {
+			return err
+		}
+		rows = append(rows, put)
 	}
-	statements := []statement{rows}
-	for _, fact := range facts {
-		statements = append(statements, statement{`SELECT hookonce.put_fact($1::jsonb)`, []any{storable(fact)}})
+	inserts := make([]statement, len(facts))
+	for i, fact := range facts {
+		inserts[i] = statement{`SELECT hookonce.put_fact($1::jsonb)`, []any{storable(fact)}}
 	}
-	if err := db.write(ctx, statements...); !isRefusal(err) {
+	if err := db.write(ctx, slices.Concat(rows, inserts)...); !isRefusal(err) {
 		return err
 	}
 
 	// One statement was refused. Going through them singly tells which, and lets the other facts in.
-	if err := db.write(ctx, rows); err != nil {
+	if err := db.write(ctx, rows...); err != nil {
 		return fmt.Errorf("write the records: %w", err)
 	}
 	var failures []error
 	for i, fact := range facts {
-		if err := db.write(ctx, statements[1+i]); err != nil {
+		if err := db.write(ctx, inserts[i]); err != nil {
 			failures = append(failures, fmt.Errorf("insert the fact %s: %w", gjson.GetBytes(fact, "type").Str, err))
 		}
 	}

@@ -39,7 +39,7 @@ func fact(id, factType string, about Record) json.RawMessage {
 func (r *rig) send(records []Record, facts ...json.RawMessage) error {
 	changes := outbox.Changes{Facts: facts}
 	for _, record := range records {
-		changes.Records = append(changes.Records, outbox.Change{Kind: record.Kind, ID: record.ID, Version: record.Version, Data: record.Data})
+		changes.Records = append(changes.Records, outbox.Change{Kind: record.Kind, ID: record.ID, Version: record.Version, Deleted: record.Data == nil, Data: record.Data})
 	}
 	body, _ := json.Marshal(changes)
 	return patiently(func() error { return (&sender{db: r.db}).Send(r.tb.Context(), outbox.Message{Body: body}) })
@@ -60,6 +60,30 @@ func TestATriggerRunsOnceForEachSaleEvenUnderAnotherID(t *testing.T) {
 	copies.Wait()
 	r.want("SELECT * FROM orders", "pi_1 5")
 	r.want("SELECT type, count(*) FROM hookonce.facts GROUP BY type ORDER BY type", "billing:payment.paid 1, billing:payment.refunded 2")
+}
+
+func TestARepeatFiresNoStatementTrigger(t *testing.T) {
+	r := newRig(t)
+	r.exec(`CREATE TABLE runs (); CREATE FUNCTION run() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO runs DEFAULT VALUES; RETURN NULL; END $$;
+		CREATE TRIGGER run AFTER INSERT ON hookonce.facts EXECUTE FUNCTION run()`)
+	for range 2 {
+		r.must(r.send(nil, fact("a", "shop:note", Record{})))
+	}
+	r.want("SELECT count(*) FROM runs", "1")
+}
+
+// A trigger that uses a foreign table, or is written in JavaScript, fails with the codes of a failing server.
+func TestATriggersErrorIsARejectionWhateverItsCode(t *testing.T) {
+	r := newRig(t)
+	r.exec(`CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE USING ERRCODE = NEW.id; END $$;
+		CREATE TRIGGER fail AFTER INSERT ON hookonce.facts FOR EACH ROW WHEN (NEW.type = 'shop:order') EXECUTE FUNCTION fail()`)
+	for _, code := range []string{"08001", "XX000"} {
+		err := r.send(nil, fact(code, "shop:order", Record{}), fact("after "+code, "shop:note", Record{}))
+		if _, rejected := errors.AsType[delivery.RejectedError](err); !rejected {
+			t.Errorf("got %v, want a rejection", err)
+		}
+	}
+	r.want("SELECT id FROM hookonce.facts ORDER BY id", "after 08001, after XX000")
 }
 
 // eachWayIn runs a test on a direct connection, and on one through a pool in transaction mode.

@@ -96,9 +96,3 @@ func (db *DB) put(ctx context.Context, records ...Record) error {
 	}
 	return db.write(ctx, rows)
 }
-
-// isRefusal reports whether the server is working and refused this one write. The classes that it leaves
-// out are those of the connection, a read-only server, a full disk, a shutdown, and the server's own faults.
-func isRefusal(err error) bool {
-	return hasCode(err, anyCode) && !hasCode(err, "08", "25006", "53", "57P", "58", "XX")
-}

@@ -146,7 +146,7 @@ FROM (
   UNION ALL
   SELECT s.customer, s.* FROM hookonce.subscriptions s
   WHERE NOT EXISTS (SELECT FROM hookonce.customers c WHERE c.id = s.customer AND c.owner IS NOT NULL)
-) s, jsonb_path_query(s.items, '$[*] ? (exists(@.price))') item
+) s, pg_catalog.jsonb_path_query(s.items, '$[*] ? (exists(@.price))') item
 WHERE s.status IN ('trialing', 'active', 'past_due')
   -- A cancellation takes effect on time even if its event is late. A late renewal locks nobody out.
   AND statement_timestamp() < coalesce(s.cancel_at, CASE WHEN s.cancel_at_period_end THEN s.current_period_end END, 'infinity');

@@ -1,16 +1,19 @@
 -- The ledger: what each purchase granted, and what has been spent of it.
+-- Each function that is called from outside this file fixes its search_path, so that no other role can put
+-- a function of its own in the place of a built-in one.
 
 -- One row for each purchase with credits, under the ID of the record that holds its grant.
 CREATE TABLE hookonce.grants (
-  id         text PRIMARY KEY,
-  owner      text NOT NULL,                  -- granted_to or, if that is a customer with an owner, that owner
-  granted_to text NOT NULL,                  -- the ID that the purchase names
-  credits    bigint NOT NULL,                -- what refunds and disputes leave of the purchase
-  drawn      bigint NOT NULL DEFAULT 0,      -- what has been spent; anything beyond credits is a debt
-  expires_at timestamptz,
-  waiting    boolean NOT NULL DEFAULT false, -- history, which does not count until its opening balance is given
-  opened     boolean NOT NULL DEFAULT false, -- history that an opening balance accounts for
-  used_up    boolean GENERATED ALWAYS AS (drawn = credits) STORED
+  id           text PRIMARY KEY,
+  owner        text NOT NULL,                  -- granted_to or, if that is a customer with an owner, that owner
+  granted_to   text NOT NULL,                  -- the ID that the purchase names
+  credits      bigint NOT NULL,                -- what refunds and disputes leave of the purchase
+  drawn        bigint NOT NULL DEFAULT 0,      -- what has been spent; anything beyond credits is a debt
+  granted_at   timestamptz,
+  expires_at   timestamptz,
+  waiting      boolean NOT NULL DEFAULT false, -- history, which does not count until its opening balance is given
+  spent_before bigint,                         -- the part of drawn that an opening balance implies; NULL if none covers the grant
+  used_up      boolean GENERATED ALWAYS AS (drawn = credits) STORED
 ) WITH (fillfactor = 80);
 -- Indexing used_up instead of drawn lets spend skip old grants and still update a row without touching an index.
 CREATE INDEX ON hookonce.grants (owner, used_up);
@@ -63,6 +66,7 @@ BEGIN
     RAISE invalid_parameter_value USING MESSAGE = 'hookonce.spend: it needs an owner of 1 to 2000 bytes and a key of 1 to 500 bytes';
   END IF;
 
+  -- This has the effect of lock_owner, and is quicker for an owner who has a row.
   UPDATE hookonce.owner_locks SET hash = hash WHERE hash = hashtextextended(owner, 0);
   IF NOT FOUND THEN
     PERFORM hookonce.lock_owner(owner);
@@ -118,7 +122,8 @@ BEGIN
 END $$;
 
 -- move_grants gives a customer's grants, with their draws, to the customer's present owner.
-CREATE FUNCTION hookonce.move_grants(customer text, former_owner text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION hookonce.move_grants(customer text, former_owner text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   new_owner text := hookonce.lock_owner_of(customer);
 BEGIN
@@ -126,28 +131,35 @@ BEGIN
   UPDATE hookonce.grants SET owner = new_owner WHERE granted_to = customer AND owner <> new_owner;
 END $$;
 
--- A purchase from before created_at is history. Once a sync has completed, all history is in the ledger, so
--- a purchase that a worker brings for the first time is new, however late its event was.
+-- One row: when the schema was made, and whether a sync has completed since.
 CREATE TABLE hookonce.ledger (created_at timestamptz NOT NULL, synced boolean NOT NULL);
 INSERT INTO hookonce.ledger VALUES (clock_timestamp(), false);
+
+-- The balances that were carried over from the user's old ledger, under the IDs that the file gave.
+CREATE TABLE hookonce.openings (granted_to text PRIMARY KEY, balance bigint NOT NULL, given_at timestamptz NOT NULL);
 
 -- A grant moves from a session to its payment, and from either to their invoice, as events link them.
 -- The records that it has left are listed here, so that a late copy of one does not grant a second time.
 CREATE TABLE hookonce.former_holders (id text PRIMARY KEY);
 
--- put_grant brings the ledger in line with the grant in a payment, an invoice or a checkout.
-CREATE FUNCTION hookonce.put_grant(holder text, data jsonb, from_worker boolean) RETURNS void LANGUAGE plpgsql AS $$
+-- put_grant brings the ledger in line with the grant in a payment, an invoice or a checkout, which is its holder.
+-- Every statement finds its rows by one key, so that PostgreSQL plans it once for each connection.
+CREATE FUNCTION hookonce.put_grant(holder text, data jsonb, from_worker boolean) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   recipient  text := nullif(data#>>'{grant,owner}', '');
-  granted_at jsonb := data#>'{grant,granted_at}';
   backfilled boolean := data @> '{"grant": {"backfill": true}}';
-  linked     text[];  -- the purchase's other records, which may have held the grant before
-  former     record;  -- what was drawn from it there, and whether it waited
+  -- A purchase that hookonce 0.1 began to book has no granted_at.
+  bought_at  timestamptz := hookonce.as_time(coalesce(data#>'{grant,granted_at}', data->'paid_at'));
+  parts      text[] := ARRAY[holder]; -- the purchase's records, in the order in which the grant moves
+  part       text;
+  held       hookonce.grants;         -- the row that one of them has
+  moved      hookonce.grants;         -- the sum of the rows that the holder takes over
   new_owner  text;
-  is_past    boolean; -- the purchase is from before the schema or the cutover
-  is_new     boolean; -- if the ledger does not know it yet, it is not history
+  is_history boolean;
 BEGIN
   IF recipient IS NULL THEN
+    -- The draws stay, for the record that the grant has moved to.
     PERFORM hookonce.lock_owner_of(granted_to) FROM hookonce.grants WHERE id = holder AND credits <> 0;
     IF FOUND THEN
       UPDATE hookonce.grants SET credits = 0 WHERE id = holder;
@@ -155,74 +167,114 @@ BEGIN
     RETURN;
   END IF;
 
-  linked := ARRAY(SELECT id FROM jsonb_array_elements_text(jsonb_path_query_array(data, '$.payments[*]')) id
-                  UNION SELECT data->>'session' WHERE data ? 'session');
-  PERFORM pg_advisory_xact_lock(hashtextextended('hookonce.' || id, 0)) FROM unnest(linked || holder) id ORDER BY id;
+  IF jsonb_typeof(data->'payments') = 'array' THEN
+    parts := ARRAY(SELECT jsonb_array_elements_text(data->'payments')) || parts;
+  END IF;
+  parts := array_remove(array_prepend(data->>'session', parts), NULL);
+  FOREACH part IN ARRAY parts LOOP
+    PERFORM pg_advisory_xact_lock(hashtextextended('hookonce.' || part, 0));
+  END LOOP;
   IF EXISTS (SELECT FROM hookonce.former_holders WHERE id = holder) THEN
     RETURN;
   END IF;
+
   new_owner := hookonce.lock_owner_of(recipient);
-  PERFORM hookonce.lock_owner_of(granted_to) FROM hookonce.grants WHERE id = ANY (linked || holder) AND granted_to <> recipient;
+  FOREACH part IN ARRAY parts LOOP
+    PERFORM hookonce.lock_owner_of(granted_to) FROM hookonce.grants WHERE id = part AND granted_to <> recipient;
+    CONTINUE WHEN part = holder;
+    INSERT INTO hookonce.former_holders VALUES (part) ON CONFLICT DO NOTHING;
+    DELETE FROM hookonce.grants WHERE id = part RETURNING * INTO held;
+    CONTINUE WHEN NOT FOUND;
+    moved.drawn := coalesce(moved.drawn, 0) + held.drawn;
+    moved.spent_before := coalesce(moved.spent_before + held.spent_before, moved.spent_before, held.spent_before);
+    moved.waiting := coalesce(moved.waiting, true) AND held.waiting;
+  END LOOP;
 
-  WITH noted AS (INSERT INTO hookonce.former_holders SELECT unnest(linked) ON CONFLICT DO NOTHING),
-       gone AS (DELETE FROM hookonce.grants WHERE id = ANY (linked) RETURNING drawn, waiting)
-  SELECT coalesce(sum(drawn), 0) AS drawn, bool_and(waiting) AS waiting INTO former FROM gone;
+  is_history := backfilled OR bought_at IS NULL OR bought_at < (SELECT created_at FROM hookonce.ledger);
 
-  -- A purchase that hookonce 0.1 began to book has no granted_at, and may still have been paid later.
-  SELECT backfilled OR coalesce(hookonce.as_time(coalesce(granted_at, data->'paid_at')) < created_at, true),
-         synced AND from_worker AND NOT backfilled AND granted_at IS NOT NULL
-  INTO is_past, is_new FROM hookonce.ledger;
-
-  INSERT INTO hookonce.grants AS g (id, owner, granted_to, credits, drawn, expires_at, waiting)
-  VALUES (holder, new_owner, recipient, coalesce(hookonce.as_bigint(data#>'{grant,credits}'), 0), former.drawn,
-          hookonce.as_time(data#>'{grant,expires_at}'), is_past AND coalesce(former.waiting, NOT is_new))
+  -- Credits that count never turn into history again, under this record or the next.
+  INSERT INTO hookonce.grants AS g (id, owner, granted_to, credits, drawn, spent_before, granted_at, expires_at, waiting)
+  VALUES (holder, new_owner, recipient, coalesce(hookonce.as_bigint(data#>'{grant,credits}'), 0), coalesce(moved.drawn, 0),
+          moved.spent_before, bought_at, hookonce.as_time(data#>'{grant,expires_at}'),
+          is_history AND coalesce(moved.waiting, NOT hookonce.is_merely_late(data->'grant', from_worker)))
   ON CONFLICT (id) DO UPDATE
   SET owner = excluded.owner, granted_to = excluded.granted_to, credits = excluded.credits, drawn = g.drawn + excluded.drawn,
-      expires_at = excluded.expires_at, waiting = g.waiting AND is_past AND coalesce(former.waiting, true);
+      spent_before = coalesce(g.spent_before + excluded.spent_before, g.spent_before, excluded.spent_before),
+      granted_at = excluded.granted_at, expires_at = excluded.expires_at,
+      waiting = g.waiting AND is_history AND coalesce(moved.waiting, true);
 END $$;
 
--- The balances that were carried over from the user's old ledger, under the IDs that the file gave.
-CREATE TABLE hookonce.openings (granted_to text PRIMARY KEY, balance bigint NOT NULL);
+-- is_merely_late reports whether a grant from before the schema, which the ledger sees for the first time, is a
+-- new purchase whose event was late. That is so once a sync has copied all history, unless there is an old ledger.
+CREATE FUNCTION hookonce.is_merely_late(granted jsonb, from_worker boolean) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+  RETURN from_worker AND granted->>'granted_at' IS NOT NULL AND NOT granted @> '{"backfill": true}'
+     AND (SELECT synced FROM hookonce.ledger) AND NOT EXISTS (SELECT FROM hookonce.openings);
+END $$;
+
+-- adjust_history changes an owner's balance by marking less or more of their history as spent in the old ledger.
+-- It returns the part of the change that the history has no room for. Spending takes what expires soonest, so what is
+-- left is what expires last. An opening's own grant comes first, since it stands for what had no room before.
+CREATE FUNCTION hookonce.adjust_history(of_owner text, INOUT change bigint) LANGUAGE plpgsql AS $$
+DECLARE
+  g     hookonce.grants;
+  share bigint;
+BEGIN
+  FOR g IN
+    SELECT * FROM hookonce.grants
+    WHERE owner = of_owner AND spent_before IS NOT NULL AND (expires_at IS NULL OR expires_at > clock_timestamp())
+    ORDER BY id NOT LIKE 'opening:%', CASE WHEN change < 0 THEN expires_at END, expires_at DESC, id DESC
+  LOOP
+    EXIT WHEN change = 0;
+    share := CASE WHEN change > 0 THEN least(change, g.spent_before) ELSE greatest(change, least(g.drawn - g.credits, 0)) END;
+    UPDATE hookonce.grants SET drawn = drawn - share, spent_before = spent_before - share WHERE id = g.id;
+    change := change - share;
+  END LOOP;
+END $$;
 
 -- open_balance makes an owner's waiting grants count, and marks as spent whatever they hold beyond the balance.
 -- What they cannot account for becomes a grant, or a debt, of its own. Called again, it applies the difference.
-CREATE FUNCTION hookonce.open_balance(recipient text, opening bigint) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION hookonce.open_balance(recipient text, opening bigint) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   new_owner text := hookonce.lock_owner_of(recipient);
-  unplaced  bigint := opening - coalesce((SELECT balance FROM hookonce.openings WHERE granted_to = recipient), 0);
-  g         record;
-  kept      bigint;
+  at        timestamptz := clock_timestamp();
+  earlier   hookonce.openings;
+  rest      bigint;
 BEGIN
-  INSERT INTO hookonce.openings VALUES (recipient, opening) ON CONFLICT (granted_to) DO UPDATE SET balance = opening;
+  SELECT * INTO earlier FROM hookonce.openings WHERE granted_to = recipient;
+  IF earlier.balance IS DISTINCT FROM opening THEN
+    INSERT INTO hookonce.openings VALUES (recipient, opening, at)
+    ON CONFLICT (granted_to) DO UPDATE SET balance = opening, given_at = at;
+  END IF;
 
-  -- Spending takes what expires soonest, so what is left is what expires last.
-  FOR g IN
-    SELECT id, credits, expires_at <= clock_timestamp() AS expired FROM hookonce.grants
-    WHERE owner = new_owner AND waiting ORDER BY expires_at DESC, id DESC
-  LOOP
-    kept := CASE WHEN g.expired THEN g.credits ELSE least(g.credits, greatest(unplaced, 0)) END;
-    UPDATE hookonce.grants SET waiting = false, opened = true, drawn = credits - kept WHERE id = g.id;
-    unplaced := unplaced - CASE WHEN g.expired THEN 0 ELSE kept END;
-  END LOOP;
+  -- History begins as all spent, unless it has expired, and adjust_history gives the balance back.
+  -- A balance that is only repeated cannot include a purchase that was made after it was first given.
+  UPDATE hookonce.grants SET waiting = false,
+    drawn = CASE WHEN expires_at <= at THEN 0 ELSE credits END, spent_before = CASE WHEN expires_at <= at THEN 0 ELSE credits END
+  WHERE owner = new_owner AND waiting AND (earlier.balance = opening AND granted_at > earlier.given_at) IS NOT TRUE;
 
-  IF unplaced <> 0 THEN
-    INSERT INTO hookonce.grants AS old (id, owner, granted_to, credits, drawn, opened)
-    VALUES ('opening:' || recipient, new_owner, recipient, greatest(unplaced, 0), greatest(-unplaced, 0), true)
-    ON CONFLICT (id) DO UPDATE SET credits = old.credits + excluded.credits, drawn = old.drawn + excluded.drawn;
+  rest := hookonce.adjust_history(new_owner, opening - coalesce(earlier.balance, 0));
+  IF rest <> 0 THEN
+    INSERT INTO hookonce.grants AS g (id, owner, granted_to, credits, drawn, spent_before)
+    VALUES ('opening:' || recipient, new_owner, recipient, greatest(rest, 0), greatest(-rest, 0), greatest(-rest, 0))
+    ON CONFLICT (id) DO UPDATE
+    SET credits = g.credits + excluded.credits, drawn = g.drawn + excluded.drawn, spent_before = g.spent_before + excluded.drawn;
   END IF;
 END $$;
 
--- open_unspent makes an owner's waiting grants count in full, unless an opening balance already includes them.
-CREATE FUNCTION hookonce.open_unspent(of_owner text) RETURNS void LANGUAGE plpgsql AS $$
+-- open_unspent makes an owner's waiting grants count in full, except those that an opening balance includes.
+CREATE FUNCTION hookonce.open_unspent(of_owner text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-  opened hookonce.openings;
+  latest hookonce.openings;
 BEGIN
   PERFORM hookonce.lock_owner(of_owner);
-  SELECT * INTO opened FROM hookonce.openings
-  WHERE granted_to = ANY (of_owner || ARRAY(SELECT id FROM hookonce.customers WHERE owner = of_owner));
+  SELECT * INTO latest FROM hookonce.openings
+  WHERE granted_to = ANY (of_owner || ARRAY(SELECT id FROM hookonce.customers WHERE owner = of_owner))
+  ORDER BY given_at DESC LIMIT 1;
   IF FOUND THEN
-    PERFORM hookonce.open_balance(opened.granted_to, opened.balance);
-  ELSE
-    UPDATE hookonce.grants SET waiting = false WHERE owner = of_owner AND waiting;
+    PERFORM hookonce.open_balance(latest.granted_to, latest.balance);
   END IF;
+  UPDATE hookonce.grants SET waiting = false WHERE owner = of_owner AND waiting;
 END $$;

@@ -1,10 +1,12 @@
 -- The functions through which hookonce writes. Each is safe to repeat, and expects READ COMMITTED.
+-- They keep the session's search_path, which the user's triggers need. So a built-in function whose arguments are not
+-- of exactly its declared types is named with pg_catalog, or another role's function in public could take its place.
 
 -- put_row writes a record to the table of its kind, or deletes it if new_data is NULL. A repeat updates no row.
 CREATE FUNCTION hookonce.put_row(of_kind text, row_id text, new_version bigint, new_data jsonb) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   IF new_data IS NULL AND of_kind IN ('customer', 'payment', 'checkout', 'invoice', 'subscription') THEN
-    EXECUTE format('DELETE FROM hookonce.%I WHERE id = $1', of_kind || 's') USING row_id;
+    EXECUTE pg_catalog.format('DELETE FROM hookonce.%I WHERE id = $1', of_kind || 's') USING row_id;
   ELSIF new_data IS NULL THEN
     DELETE FROM hookonce.records WHERE kind = of_kind AND id = row_id;
   ELSIF of_kind = 'customer' THEN
@@ -29,10 +31,11 @@ BEGIN
 END $$;
 
 -- put_records writes the records in a JSON array, and skips any that is older than the version already here.
+-- The same version is written again, which lets a sync mend a row that was edited.
 CREATE FUNCTION hookonce.put_records(records jsonb, from_worker boolean) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   r            record;
-  current      jsonb;
+  newest       jsonb; -- by kind and ID, the versions to write
   former_owner text;
 BEGIN
   -- Every record is locked before any owner, and in one order, so that two writers do not deadlock over them.
@@ -41,10 +44,10 @@ BEGIN
          INSERT INTO hookonce.versions AS v SELECT kind, id, max(version) FROM given GROUP BY kind, id ORDER BY kind, id
          ON CONFLICT (kind, id) DO UPDATE SET version = excluded.version WHERE v.version <= excluded.version
          RETURNING kind, id, version)
-  SELECT jsonb_object_agg(kind || '#' || id, version) INTO current FROM raised;
+  SELECT pg_catalog.jsonb_object_agg(kind || '#' || id, version) INTO newest FROM raised;
 
   FOR r IN SELECT * FROM jsonb_to_recordset(records) AS r (kind text, id text, version bigint, data jsonb) LOOP
-    CONTINUE WHEN (current->(r.kind || '#' || r.id))::bigint IS DISTINCT FROM r.version;
+    CONTINUE WHEN (newest->(r.kind || '#' || r.id))::bigint IS DISTINCT FROM r.version;
     IF r.kind = 'customer' THEN
       former_owner := (SELECT owner FROM hookonce.customers WHERE id = r.id);
     END IF;
@@ -59,7 +62,7 @@ END $$;
 
 -- erased_fact keeps a fact's numbers, flags and IDs. It takes each other field from the erased record, or drops it.
 CREATE FUNCTION hookonce.erased_fact(fact jsonb, erased_record jsonb) RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
-  SELECT coalesce(jsonb_object_agg(key, CASE WHEN harmless THEN value ELSE erased_record->key END), '{}')
+  SELECT coalesce(pg_catalog.jsonb_object_agg(key, CASE WHEN harmless THEN value ELSE erased_record->key END), '{}')
   FROM jsonb_each(CASE WHEN jsonb_typeof(fact) = 'object' THEN fact END),
        LATERAL (SELECT key IN ('id', 'purchase') OR jsonb_typeof(value) IN ('number', 'boolean') AS harmless) field
   WHERE harmless OR erased_record ? key
@@ -79,12 +82,14 @@ BEGIN
     content := hookonce.erased_fact(content, erased_record);
   END IF;
 
-  -- Without this check, a repeat would fire the user's BEFORE INSERT triggers again. The lock makes it reliable.
-  PERFORM pg_advisory_xact_lock(hashtextextended(concat('hookonce.fact.', coalesce(content->>'id', fact->>'id')), 0));
+  -- ON CONFLICT would let a repeat fire the user's BEFORE and statement triggers again. The lock makes the check reliable.
+  PERFORM pg_advisory_xact_lock(pg_catalog.hashtextextended('hookonce.fact.' || coalesce(content->>'id', fact->>'id'), 0));
+  IF EXISTS (SELECT FROM hookonce.facts WHERE id = fact->>'id') OR
+     EXISTS (SELECT FROM hookonce.facts WHERE record = content->>'id' AND type = fact->>'type' AND type LIKE 'billing:%.paid') THEN
+    RETURN;
+  END IF;
   INSERT INTO hookonce.facts (id, type, record, event, time, version, data)
-  SELECT fact->>'id', fact->>'type', content->>'id', fact->>'event', (fact->>'time')::timestamptz, (fact->'version')::bigint, content
-  WHERE NOT EXISTS (SELECT FROM hookonce.facts WHERE id = fact->>'id')
-    AND NOT EXISTS (SELECT FROM hookonce.facts WHERE record = content->>'id' AND type = fact->>'type' AND type LIKE 'billing:%.paid');
+  VALUES (fact->>'id', fact->>'type', content->>'id', fact->>'event', (fact->>'time')::timestamptz, (fact->'version')::bigint, content);
 END $$;
 
 -- erase writes records from which personal data was erased, and erases it from their facts and from the facts
@@ -99,6 +104,7 @@ BEGIN
   SELECT DISTINCT ON (id) id, version, coalesce(data, '{}')
   FROM jsonb_to_recordset(records) AS r (kind text, id text, version bigint, data jsonb) ORDER BY id, kind = 'credits'
   ON CONFLICT (id) DO UPDATE SET version = excluded.version, data = excluded.data WHERE e.version <= excluded.version;
+  -- An erased event has the highest version there is, so that all its facts are older.
   INSERT INTO hookonce.erasures
   SELECT id, 9223372036854775807, '{}' FROM jsonb_array_elements_text(events) id ON CONFLICT DO NOTHING;
 

@@ -1,0 +1,86 @@
+package postgres
+
+import "testing"
+
+// past is a purchase from before the schema. Further fields of its grant follow as names and values.
+func past(id, owner string, credits int64, more ...any) Record {
+	return payment(id, owner, credits, append([]any{"granted_at", hoursAhead(-1)}, more...)...)
+}
+
+func (r *rig) open(openings ...Opening) {
+	r.tb.Helper()
+	r.must(r.db.SetOpenings(r.tb.Context(), openings))
+}
+
+func TestHistoryWaitsForItsOpeningBalance(t *testing.T) {
+	r := newRig(t)
+	r.put(past("pi_1", "cus_1", 100), payment("pi_2", "cus_1", 100, "backfill", true), payment("pi_3", "cus_1", 7), customer("cus_1", "ann"),
+		past("pi_4", "bob", 10), payment("pi_5", "cat", 10, "granted_at", nil), past("pi_6", "dan", 10))
+	r.wantSpend("ann", 8, "a", "f 7")
+	if waiting, err := r.db.Waiting(t.Context()); waiting != (Waiting{Grants: 5, Owners: 4}) {
+		t.Errorf("waiting: %+v, %v", waiting, err)
+	}
+
+	openings := []Opening{{"cus_1", 30}, {"bob", 25}, {"cat", -5}, {"eve", 3}}
+	r.open(openings...)
+	r.wantBalances("ann 37, bob 25, cat -5, dan 0, eve 3")
+	r.put(record("invoice", "in_4", object{"grant": grant("bob", 10, "granted_at", hoursAhead(-1)), "payments": []string{"pi_4"}}))
+	if owners, err := r.db.OpenedWithNewPurchases(t.Context()); owners != 1 {
+		t.Errorf("%d owners have new purchases, want ann alone: %v", owners, err)
+	}
+	r.wantSpend("ann", 10, "a", "t 27")
+	r.open(openings...)
+	r.open(Opening{"bob", 20})
+	r.wantBalances("ann 27, bob 20, cat -5, dan 0, eve 3")
+
+	// History that arrives later is part of the opening balance already.
+	r.put(past("pi_7", "ann", 50))
+	r.must(r.db.NothingSpent(t.Context()))
+	r.wantBalances("ann 27, bob 20, cat -5, dan 10, eve 3")
+	r.put(past("pi_1", "cus_1", 0))
+	r.want("SELECT balance FROM hookonce.balances WHERE owner = 'ann'", "-73")
+}
+
+func TestACorrectedOpeningExpiresAsIfItHadBeenRightAtFirst(t *testing.T) {
+	r := newRig(t)
+	expireIn := func(hours int) {
+		at := hoursAhead(hours)
+		r.put(past("pi_1", "lowered", 100, "expires_at", at), past("pi_2", "raised", 100, "expires_at", at),
+			past("pi_3", "cus_1", 100, "expires_at", at), past("pi_4", "cus_2", 100, "expires_at", at))
+	}
+	r.put(customer("cus_1", "twice"), customer("cus_2", "twice"))
+	expireIn(2)
+	r.open(Opening{"lowered", 100}, Opening{"raised", -5}, Opening{"cus_1", 30}, Opening{"cus_2", 50})
+	r.open(Opening{"lowered", 10}, Opening{"raised", 90})
+	r.wantBalances("lowered 10, raised 90, twice 80")
+	expireIn(-1)
+	r.wantBalances("lowered 0, raised 0, twice 0")
+}
+
+// A restored table books the purchases that it had lost as backfill, perhaps years after the opening.
+func TestAnOpeningDoesNotSwallowALaterPurchase(t *testing.T) {
+	r := newRig(t)
+	r.open(Opening{"ann", 30})
+	r.put(payment("pi_1", "ann", 100, "backfill", true))
+	r.open(Opening{"ann", 30})
+	r.wantBalances("ann 30")
+	r.must(r.db.NothingSpent(t.Context()))
+	r.wantBalances("ann 130")
+}
+
+func TestOnlyAPurchaseThatIsNewToASyncedLedgerEscapesWaiting(t *testing.T) {
+	r := newRig(t)
+	r.put(past("pi_old", "old", 100), payment("pi_cutover", "cutover", 100, "backfill", true))
+	r.exec("UPDATE hookonce.ledger SET synced = true")
+	r.put(past("pi_old", "old", 90), past("pi_late", "late", 100),
+		payment("pi_cutover", "cutover", 100), payment("pi_backfill", "backfill", 100, "backfill", true))
+	r.wantBalances("backfill 0, cutover 100, late 100, old 0")
+}
+
+func TestALateEventDoesNotRepeatCreditsThatAnOpeningIncludes(t *testing.T) {
+	r := newRig(t)
+	r.exec("UPDATE hookonce.ledger SET synced = true")
+	r.open(Opening{"ann", 100})
+	r.put(past("pi_1", "ann", 100))
+	r.wantBalances("ann 100")
+}
