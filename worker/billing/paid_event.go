@@ -53,6 +53,8 @@ func (p *purchase) paidEvent() paidEvent {
 	best := p.invoice.Merge.Paid.or(session)
 	if session.Rank == deciding {
 		best = session
+	} else if p.invoice.Subscription == "" {
+		best.Rank = min(best.Rank, secondary) // The invoice may be that of a session whose event is still to come.
 	}
 	if best.Rank == 0 {
 		for _, payment := range p.payments {

@@ -254,6 +254,10 @@ func TestTheDecidingEventSplitsAPurchaseAtTheCutover(t *testing.T) {
 			stripeEvent("invoice.payment_succeeded", cutover, invoice),
 			stripeEvent("checkout.session.completed", cutover, subscribed),
 		}, "checkout 1, invoice 0, emails 0, deltas []"},
+		"a session before it and its invoice after it": {[]fields{
+			stripeEvent("checkout.session.completed", cutover-1, session),
+			stripeEvent("invoice.paid", cutover, invoice),
+		}, "checkout 0, invoice 1, emails 0, deltas []"},
 		"only the charge after it": {[]fields{stripeEvent("charge.succeeded", cutover, aCharge.with(withReceipt))}, "checkout 0, invoice 0, emails 0, deltas []"},
 	} {
 		t.Run(name, func(t *testing.T) {
