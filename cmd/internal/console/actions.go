@@ -50,7 +50,7 @@ func (c *Console) planEvents(ctx context.Context, q query) (p *plan, choice ops.
 }
 
 func (c *Console) retryEffects(ctx context.Context, q query) (*plan, error) {
-	p, choice, err := c.planEffects(ctx, q)
+	p, choice, err := c.planEffects(ctx, q, ops.Effect.CanRetry)
 	p.Verb, p.Consequence = "Retry", "The worker delivers each one under the key that it had, at most 20 a second."
 	if slices.ContainsFunc(p.Effects, ops.Effect.IsTimer) {
 		p.Consequence += " A timer fires at once, even if it is not due yet."
@@ -68,7 +68,7 @@ func (c *Console) retryEffects(ctx context.Context, q query) (*plan, error) {
 }
 
 func (c *Console) dismissEffects(ctx context.Context, q query) (*plan, error) {
-	p, choice, err := c.planEffects(ctx, q)
+	p, choice, err := c.planEffects(ctx, q, ops.Effect.CanDismiss)
 	var sentences []string
 	for _, e := range p.Effects {
 		if sentence := whatDismissingDoes(e); !slices.Contains(sentences, sentence) {
@@ -95,7 +95,8 @@ func whatDismissingDoes(e ops.Effect) string {
 	}
 }
 
-func (c *Console) planEffects(ctx context.Context, q query) (p *plan, choice ops.EffectChoice, err error) {
+// planEffects leaves out of a list the effects that the action does not suit, such as a task that has ended.
+func (c *Console) planEffects(ctx context.Context, q query, suits func(ops.Effect) bool) (p *plan, choice ops.EffectChoice, err error) {
 	p = &plan{Noun: "effect", Back: q.Link("effects")}
 	var list iter.Seq2[ops.Effect, error]
 	if q.Has("id") {
@@ -104,7 +105,13 @@ func (c *Console) planEffects(ctx context.Context, q query) (p *plan, choice ops
 	} else if f, err := q.effectFilter(); err != nil {
 		return p, choice, err
 	} else {
-		list = c.stack.Effects(ctx, f)
+		list = func(yield func(ops.Effect, error) bool) {
+			for e, err := range c.stack.Effects(ctx, f) {
+				if (err != nil || suits(e)) && !yield(e, err) {
+					return
+				}
+			}
+		}
 	}
 	p.Effects, err = planned(ctx, q, list, c.stack.DescribeEffects)
 	return p, ops.EffectChoice{Seen: p.Effects}, err
@@ -153,7 +160,7 @@ func takeAll[T any](list iter.Seq2[T, error]) ([]T, error) {
 	case more:
 		return nil, notDone(fmt.Sprintf("More than %d items match. Narrow the filter, or use the command line.", maxPlanned))
 	case len(items) == 0:
-		return nil, notDone("Nothing matches the filter any more.")
+		return nil, notDone("The filter matches nothing that this can be done to.")
 	default:
 		return items, nil
 	}

@@ -88,7 +88,7 @@ func TestAFailedEventShowsOnItsCustomersPage(t *testing.T) {
 	})
 	f.pay(`"cus_1"`)
 	f.await("/customer?who=jane@example.com", ">not booked<")
-	f.want("/customer?who=cus_1", "$20.00", ">failed<", "out of &lt;stock&gt;", "evt_1")
+	f.want("/customer?who=cus_1", "$20.00", ">failed<", "out of &lt;stock&gt;", "evt_1", "pi_1")
 	f.confirm(f.propose("/events/retry?id=evt_1", "Retry 1 event?"), "notice failed", "out of &lt;stock&gt;")
 }
 
@@ -105,7 +105,7 @@ func TestAForgottenPersonsPagesSayErasedAndNotExpired(t *testing.T) {
 	f.check(directory.Forget(t.Context(), erasure))
 
 	f.want("/search?q=jane@example.com", "Nothing matches")
-	f.want("/customer?who=cus_1", "Personal data erased", "$20.00")
+	f.want("/customer?who=cus_1", "Personal data erased", "$20.00", "no longer kept")
 	f.want("/event?id=evt_1", "erased")
 	for _, path := range []string{"/", "/customer?who=cus_1", "/event?id=evt_1", "/record?kind=payment&id=pi_1", "/records", "/effects"} {
 		f.wantNo(path, "jane", "30 days ago", "It caused no email")
@@ -152,4 +152,10 @@ func TestARecordsStatusIsNoClassName(t *testing.T) {
 	f.commit(f.Table.PutRecord(table.Record{Kind: "order", ID: "1"}, []byte(`{"status":"tray empty"}`)))
 	f.want("/records?kind=order", ">tray empty<")
 	f.wantNo("/records?kind=order", `empty"`)
+}
+
+func TestTheUncapturedPartOfAPaymentIsNoRefund(t *testing.T) {
+	f := newFixture(t)
+	f.commit(f.Table.PutRecord(table.Record{Kind: "payment", ID: "pi_1"}, []byte(`{"amount":1500,"currency":"usd","amount_refunded":600,"amount_released":500}`)))
+	f.want("/records", "$1.00 refunded")
 }

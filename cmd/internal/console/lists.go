@@ -148,7 +148,8 @@ func (c *Console) effects(r *http.Request) (reply, error) {
 		err = c.fillEffects(r.Context(), &p.listing, f, pageSize)
 	}
 	state := p.Query.Get("state")
-	p.CanDismiss = slices.Contains([]string{table.Pending, table.Dead, table.Uncertain}, state)
+	p.CanDismiss = slices.Contains([]string{table.Pending, table.Dead, table.Uncertain}, state) ||
+		state == table.Scheduled && !p.Partial // a plan would have to read every timer
 	p.CanRetry = p.CanDismiss || state == table.Dismissed
 	return page{"effects", "effects", "Effects", p}, err
 }

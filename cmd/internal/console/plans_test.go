@@ -183,3 +183,13 @@ func TestADoubleClickSendsOneSample(t *testing.T) {
 		t.Errorf("two double clicks sent %d samples", sent)
 	}
 }
+
+func TestAPlanCountsOnlyWhatItsActionSuits(t *testing.T) {
+	f := newFixture(t)
+	f.put(table.Effect{ID: "fx_order", Address: shop, State: table.Dead})
+	f.put(table.Effect{ID: "fx_task", Type: "task:ship.failed", Address: "task:ship", State: table.Dead, Outcome: table.Failed})
+	f.put(table.Effect{ID: "fx_timer", Type: "timer:cancel", Address: "timer:cancel", State: table.Scheduled})
+	f.propose("/effects/dismiss?state=dead", "Dismiss 2 effects?")
+	f.confirm(f.propose("/effects/retry?state=dead", "Retry 1 effect?"), "notice good")
+	f.want("/effects?state=scheduled", `id="dismiss"`)
+}

@@ -58,13 +58,15 @@ func (r Record) Position() Position { return Position{r.Created, r.ID} }
 // Remark is the one thing besides its status and its amount that a row says of one of billing's records.
 func (r Record) Remark() string {
 	field := gjson.ParseBytes(r.Data).Get
+	// Stripe counts the part of a payment that was never captured as refunded.
+	refunded := field("amount_refunded").Int() - field("amount_released").Int()
 	switch {
 	case !r.IsBillings():
 		return ""
 	case field("dispute").Str != "":
 		return "dispute " + field("dispute").Str
-	case field("amount_refunded").Int() > 0:
-		return About{Amount: field("amount_refunded").Int(), Currency: field("currency").Str}.Money() + " refunded"
+	case refunded > 0:
+		return About{Amount: refunded, Currency: field("currency").Str}.Money() + " refunded"
 	case field("seats").Type == gjson.Number:
 		return "seats: " + field("seats").Raw
 	case field("balance").Exists():
