@@ -106,7 +106,7 @@ func (t *Table) beginsInFormat1(ctx context.Context, name string) (bool, error) 
 		case strings.HasPrefix(pk, effectPrefix) && number(it, "v") != 1:
 			it, err = t.get(ctx, claimPrefix+text(it, "event"))
 		}
-		return number(it, "v") == 1, err //nolint:staticcheck // only the first item counts
+		return number(it, "v") == 1, err
 	}
 	return false, nil
 }
