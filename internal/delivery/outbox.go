@@ -5,7 +5,6 @@ import (
 	"io"
 	"log/slog"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -33,7 +32,6 @@ type Outbox struct {
 
 	outcomes        *prometheus.CounterVec
 	oldest, overdue prometheus.Gauge
-	lastOverdue     atomic.Int64
 }
 
 // New makes no call.

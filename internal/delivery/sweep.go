@@ -51,9 +51,6 @@ func (o *Outbox) Sweep(ctx context.Context) (overdue time.Duration, err error) {
 	}
 }
 
-// Overdue is how long the most overdue effect had been due at the last sweep.
-func (o *Outbox) Overdue() time.Duration { return time.Duration(o.lastOverdue.Load()) }
-
 type findings struct {
 	due             int
 	overdue, oldest time.Duration
@@ -89,7 +86,6 @@ func (o *Outbox) sweep(ctx context.Context) (found findings, err error) {
 	if err == nil {
 		o.oldest.Set(found.oldest.Seconds())
 		o.overdue.Set(found.overdue.Seconds())
-		o.lastOverdue.Store(int64(found.overdue))
 	}
 	return found, err
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -114,16 +113,6 @@ func (t *Table) visitLatest(ctx context.Context, shard, line string, now time.Ti
 				return err
 			}
 			visit(w)
-		}
-	}
-	return nil
-}
-
-// AllPending visits every pending effect. It reads keys only.
-func (t *Table) AllPending(ctx context.Context, visit func(Waiting)) error {
-	for _, c := range shardCursors(listIndex, effectList(Pending), true) {
-		if err := t.visitLines(ctx, c, time.Now().AddDate(1, 0, 0), math.MaxInt32, visit); err != nil {
-			return err
 		}
 	}
 	return nil

@@ -64,28 +64,26 @@ func TestAnEffectThatAnOperatorWakesGoesBeforeOverdueRetries(t *testing.T) {
 
 func TestTheMostOverdueRetriesGoFirstWhateverTheirShard(t *testing.T) {
 	t.Parallel()
-	shop, good, bad := pickyShop(t, 422)
+	// The shop answers nothing until the lane is full, so its first 64 calls are those that began first.
+	var calls, overdue atomic.Int32
+	full := make(chan struct{})
+	shop := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		n := calls.Add(1)
+		if n <= 64 && string(must(io.ReadAll(req.Body))) == "overdue" {
+			overdue.Add(1)
+		}
+		if n == 64 {
+			close(full)
+		}
+		<-full
+		w.WriteHeader(http.StatusUnprocessableEntity)
+	}))
+	defer shop.Close()
 	r := newRig(t, Config{}, slowRetries)
-	r.storeAll(r.orders(400, "bad", shop), due, func(e *table.Effect) { e.Failures = 1 })
-	r.storeAll(r.orders(12, "good", shop), due, func(e *table.Effect) { e.Failures, e.Due = 1, e.Due.Add(-24*time.Hour) })
-	// Each attempt hangs in its first write, so only as many begin as the lane is wide.
-	began := make(chan bool, 500)
-	r.Intercept(func(c awstest.Call) awstest.Reply {
-		if c.Op == "PutItem" && len(began) < 64 {
-			began <- containsText(c.Body, "sqs:good")
-			awstest.Eventually(t, "the lane is full", func() bool { return len(began) >= 64 })
-		}
-		return c.Forward()
-	})
-	r.sweepAll()
-	overdue := 0
-	for range 64 {
-		if <-began {
-			overdue++
-		}
-	}
-	if overdue != 12 || good.Load() != 12 || bad.Load() != 400 {
-		t.Errorf("%d of the 12 most overdue were among the first; %d good and %d bad calls", overdue, good.Load(), bad.Load())
+	r.storeAll(r.orders(400, "recent", shop.URL), due, func(e *table.Effect) { e.Failures = 1 })
+	r.storeAll(r.orders(12, "overdue", shop.URL), due, func(e *table.Effect) { e.Failures, e.Due = 1, e.Due.Add(-24*time.Hour) })
+	if r.sweepAll(); overdue.Load() != 12 || calls.Load() != 412 {
+		t.Errorf("%d of the 12 most overdue were among the first, of %d calls", overdue.Load(), calls.Load())
 	}
 }
 

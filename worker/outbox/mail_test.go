@@ -410,3 +410,26 @@ func TestWhatEachSESReplyMakesOfAnEmail(t *testing.T) {
 	})
 	r.wantState(r.try(r.email(Email{})), table.Pending)
 }
+
+func TestOneLostRaceCostsNoOtherEmailItsLease(t *testing.T) {
+	t.Parallel()
+	url, _, taken := slowServer{}.start(t, 1000)
+	r := newRig(t, Config{MailURL: url})
+	var shared atomic.Int32
+	r.Intercept(func(c awstest.Call) awstest.Reply {
+		if c.Op == "TransactWriteItems" && shared.Add(1)%2 == 0 {
+			c.Forward()
+			return awstest.Error(400, "Unexpected")
+		}
+		time.Sleep(20 * time.Millisecond) // so that leases meet
+		return c.Forward()
+	})
+	emails := r.storeAll(r.emails(80, "example.com"), due)
+	for i := 0; i < len(emails); i += 4 {
+		must(0, r.change(emails[i], delivery.Dismiss))
+	}
+	r.Start(emails)
+	if r.Drain(t.Context()); taken() != 60 || r.sent() != 60 || shared.Load() < 2 {
+		t.Errorf("%d emails arrived and %d are sent, with %d shared leases", taken(), r.sent(), shared.Load())
+	}
+}
