@@ -5,10 +5,10 @@ import (
 	"testing"
 )
 
-// restOf makes a line a proration from a second to the end of the period that began at start.
-func restOf(line fields, start, from int64, amount int) fields {
+// restOf makes a line a proration from a second to the end of the first period.
+func restOf(line fields, from int64, amount int) fields {
 	return line.with(fields{"id": line["id"].(string) + "_rest", "amount": amount, "proration": true,
-		"period": fields{"start": noon + from, "end": noon + start + month}})
+		"period": fields{"start": noon + from, "end": noon + month}})
 }
 
 func crediting(invoice, line string) fields {
@@ -27,12 +27,12 @@ func TestAPlanChangeFindsThePeriodThatItCutsShort(t *testing.T) {
 		"Stripe names no invoice": {[]fields{
 			billed("in_0", "create", -month, basic.with(aPeriod(-month))),
 			billed("in_1", "cycle", 0, basic.with(aPeriod(0)), pack),
-			billed("in_2", "update", 10*day, restOf(basic, 0, 10*day, -2000), pro.with(aPeriod(10*day))),
+			billed("in_2", "update", 10*day, restOf(basic, 10*day, -2000), pro.with(aPeriod(10*day))),
 		}, 300 + 100 + 7 + 9000},
 		"to and fro in one second": {[]fields{
 			first,
-			billed("in_2", "update", 0, restOf(basic, 0, 0, -3000), basic.with(aPeriod(0))),
-			billed("in_3", "update", 0, restOf(basic, 0, 0, -3000), basic.with(aPeriod(0))),
+			billed("in_2", "update", 0, restOf(basic, 0, -3000), basic.with(aPeriod(0))),
+			billed("in_3", "update", 0, restOf(basic, 0, -3000), basic.with(aPeriod(0))),
 		}, 300},
 		"by way of a free period": {[]fields{
 			first,
@@ -41,22 +41,22 @@ func TestAPlanChangeFindsThePeriodThatItCutsShort(t *testing.T) {
 		}, 300},
 		"by way of a free plan": {[]fields{
 			first,
-			billed("in_2", "update", 0, unusedOf("in_1", "basic", 3000), restOf(free, 0, 0, 0)),
+			billed("in_2", "update", 0, unusedOf("in_1", "basic", 3000), restOf(free, 0, 0)),
 			billed("in_3", "update", 9, basic.with(aPeriod(9))),
 		}, 300},
 		"time that was paid for after a proration stays": {[]fields{
 			first,
-			billed("in_2", "update", day, restOf(basic, 0, day, -2900).with(crediting("in_1", "basic")), restOf(pro, 0, day, 5800)),
-			billed("in_3", "update", 20*day, restOf(pro, 0, 20*day, -2000).with(crediting("in_2", "pro_rest")), team.with(aPeriod(20*day))),
+			billed("in_2", "update", day, restOf(basic, day, -2900).with(crediting("in_1", "basic")), restOf(pro, day, 5800)),
+			billed("in_3", "update", 20*day, restOf(pro, 20*day, -2000).with(crediting("in_2", "pro_rest")), team.with(aPeriod(20*day))),
 		}, 200 + 50000},
 		"also if no invoice is named": {[]fields{
 			first,
-			billed("in_2", "update", day, restOf(basic, 0, day, -2900), restOf(pro, 0, day, 5800)),
-			billed("in_3", "update", 20*day, restOf(pro, 0, 20*day, -2000), team.with(aPeriod(20*day))),
+			billed("in_2", "update", day, restOf(basic, day, -2900), restOf(pro, day, 5800)),
+			billed("in_3", "update", 20*day, restOf(pro, 20*day, -2000), team.with(aPeriod(20*day))),
 		}, 200 + 50000},
 		"or the prorations were pending": {[]fields{
 			first,
-			billed("in_2", "update", 20*day, restOf(basic, 0, day, -2900), restOf(pro, 0, day, 5800), restOf(pro, 0, 20*day, -2000), team.with(aPeriod(20*day))),
+			billed("in_2", "update", 20*day, restOf(basic, day, -2900), restOf(pro, day, 5800), restOf(pro, 20*day, -2000), team.with(aPeriod(20*day))),
 		}, 200 + 50000},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -71,7 +71,7 @@ func TestAPlanChangeFindsThePeriodThatItCutsShort(t *testing.T) {
 func TestACutListThatMayHideThePeriodRaisesAnAlert(t *testing.T) {
 	t.Parallel()
 	cut := func(pairs ...string) fields {
-		return fields{"lines": fields{"has_more": true, "data": []fields{restOf(aLine("a", 0, 1, pairs...), 0, day, 9)}}}
+		return fields{"lines": fields{"has_more": true, "data": []fields{restOf(aLine("a", 0, 1, pairs...), day, 9)}}}
 	}
 	for reason, changes := range map[string]fields{
 		reasonCycle:      cut("credits", "100"),
@@ -89,7 +89,7 @@ func TestAPlanChangeUnderAFullDiscountGrantsAndGivesBackByTime(t *testing.T) {
 	for _, named := range []fields{nil, crediting("in_1", "basic")} {
 		inEveryOrder(t, []fields{
 			billed("in_1", "create", 0, basic.with(aPeriod(0)).with(coupon)),
-			billed("in_2", "update", 10*day, restOf(basic, 0, 10*day, 0).with(named), pro.with(aPeriod(10*day)).with(coupon)),
+			billed("in_2", "update", 10*day, restOf(basic, 10*day, 0).with(named), pro.with(aPeriod(10*day)).with(coupon)),
 		}, balanceIs(100+9000))
 	}
 }
