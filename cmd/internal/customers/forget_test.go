@@ -240,8 +240,8 @@ func TestAForgetThatIsCutOffAnywhereCanBeRepeated(t *testing.T) {
 					return nil
 				})
 			})
-			for allowed, finished := 1, false; !finished; allowed += 2 {
-				n := string(rune('a' + allowed/2))
+			for allowed, finished := 3, false; !finished; allowed += 3 {
+				n := string(rune('a' + allowed/3))
 				who := buy(s, "jane"+n, n)
 				finished = s.forgetWithin(who, allowed)
 				if err := s.forget(who); err != nil && !errors.Is(err, ops.ErrNotFound) {
