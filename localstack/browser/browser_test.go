@@ -104,7 +104,7 @@ func (s *session) command(args ...string) {
 	}
 }
 
-const webhookSecret = "STRIPE_WEBHOOK_SECRET=whsec_test" //nolint:gosec // a test's
+const webhookSecret = "STRIPE_WEBHOOK_SECRET=whsec_test"
 
 var devBanner = regexp.MustCompile(`(?s)Endpoint +(\S+).*Console +(\S+)\n.*AWS_ENDPOINT_URL=(\S+)`)
 

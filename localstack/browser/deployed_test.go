@@ -138,12 +138,13 @@ func TestAnOutageShowsAndIsMendedInOneGo(t *testing.T) {
 		t.Errorf("%d orders and %d emails, want 35 of each", orders, emails)
 	}
 
-	d.await("/effects?state=sent", "#older", "Older")
-	rows := d.count(".rows li")
-	d.follow("#older")
-	if rows += d.count(".rows li"); rows != 70 {
-		t.Errorf("two pages have %d effects, want 70", rows)
-	}
+	// The index of sent effects is still catching up.
+	awstest.Eventually(t, "two pages have the 70 effects", func() bool {
+		d.await("/effects?state=sent", "#older", "Older")
+		rows := d.count(".rows li")
+		d.follow("#older")
+		return rows+d.count(".rows li") == 70
+	})
 	d.search("buyer@example.com")
 	if purchases := d.count(".purchase"); purchases != 35 {
 		t.Errorf("the buyer has %d purchases, want 35", purchases)
