@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unsafe"
 
 	"github.com/tidwall/gjson"
 )
@@ -55,7 +56,8 @@ func (e Event) Name() string { return e.Source + ":" + e.Type }
 func (e Event) Content() []byte {
 	switch e.Source {
 	case Stripe:
-		if object := gjson.GetBytes(e.Body, "data.object"); object.IsObject() {
+		// Only the object's position is kept, so the body need not be copied.
+		if object := gjson.Get(unsafe.String(unsafe.SliceData(e.Body), len(e.Body)), "data.object"); object.IsObject() { //nolint:gosec // see above
 			return slices.Clip(e.Body[object.Index : object.Index+len(object.Raw)])
 		}
 		return nil

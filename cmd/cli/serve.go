@@ -100,6 +100,7 @@ func (p *process) run(ctx context.Context) error {
 		p.log.Warn("variables are not settings of hookonce; check their spelling", "names", strings.Join(p.unknown, " "))
 	}
 	parts, ctx := errgroup.WithContext(ctx)
+	go keepHeapFloor(ctx)
 	for _, part := range p.parts {
 		parts.Go(func() error { return part(ctx) })
 	}

@@ -16,6 +16,9 @@ func CheckDepth(body []byte) error {
 	if len(body) == 0 || body[0] != '{' && body[0] != '[' {
 		return nil
 	}
+	if bytes.Count(body, []byte("{"))+bytes.Count(body, []byte("[")) <= MaxDepth {
+		return nil
+	}
 	depth, inString := 0, false
 	for i := 0; i < len(body); i++ {
 		switch c := body[i]; {
