@@ -27,6 +27,7 @@ func TestEveryExpressionRunsOnMoto(t *testing.T) {
 	tbl := table.New(rec.Config(), "expressions-"+rand.Text())
 	check(t, tbl.Create(t.Context()))
 	writeClaims(t, tbl)
+	lookUpAndForget(t, tbl)
 	writeRecords(t, tbl)
 	writeEffects(t, tbl)
 
@@ -56,14 +57,24 @@ func writeClaims(t *testing.T, tbl *table.Table) {
 	check(t, tbl.Commit(t.Context(), []table.Write{tbl.PutClaim(claim, ""), payload, tbl.Take("key", e.Key())}))
 	claim.Attempt = "second"
 	check(t, tbl.Commit(t.Context(), []table.Write{tbl.PutClaim(claim, "first")}))
-	checkCount(t, "entries with the address", len(try(tbl.EntriesNamed(t.Context(), claim.About.Name)).must(t)), 1)
-	checkCount(t, "entries of the customer", len(try(tbl.EntriesUnder(t.Context(), "cus_1")).must(t)), 1)
-	checkCount(t, "entries of the payment", len(try(tbl.EntriesAbout(t.Context(), "cus_1", "pi_1")).must(t)), 1)
-	check(t, tbl.Commit(t.Context(), []table.Write{tbl.LinkEvent(e.Key(), 1, table.About{Object: "pi_2", Name: table.OwnerName("user")})}))
-	link := try(tbl.EntriesNamed(t.Context(), table.OwnerName("user"))).must(t)[0]
-	check(t, tbl.Commit(t.Context(), []table.Write{tbl.RemoveName(link)}))
 	check(t, tbl.ReleasePayload(t.Context(), e.Key()))
 	checkCount(t, "claims", count(t, tbl.Claims(t.Context(), table.Unhandled)), 1)
+}
+
+// lookUpAndForget finds the claim that writeClaims has made.
+func lookUpAndForget(t *testing.T, tbl *table.Table) {
+	t.Helper()
+	checkCount(t, "entries with the address", len(try(tbl.EntriesNamed(t.Context(), table.AddressName("buyer@example.com"))).must(t)), 1)
+	checkCount(t, "entries of the customer", len(try(tbl.EntriesUnder(t.Context(), "cus_1")).must(t)), 1)
+	checkCount(t, "entries of the payment", len(try(tbl.EntriesAbout(t.Context(), "cus_1", "pi_1")).must(t)), 1)
+
+	owner, now := table.OwnerName("user"), time.Now()
+	check(t, tbl.Commit(t.Context(), []table.Write{tbl.LinkEvent("sqs:1", 1, table.About{Object: "pi_2", Name: owner})}))
+	link := try(tbl.EntriesNamed(t.Context(), owner)).must(t)[0]
+	check(t, tbl.Commit(t.Context(), []table.Write{tbl.RemoveName(link), tbl.MarkForgotten("pi_2", now)}))
+	if !try(tbl.MarkListed(t.Context(), "pi_2", now)).must(t) {
+		t.Error("the index lacks the mark of an erasure")
+	}
 }
 
 // manyItems is enough for every shard of a list to need a second page.
