@@ -168,7 +168,7 @@ func (c *effectsRetryCommand) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	return a.printChanges(c.changeFlags, "No effect to retry.", stack.RetryEffects(ctx, choice, ops.Retry{To: to, Again: c.Again, Pace: pace}))
+	return a.printChanges(c.changeFlags, "No effect to retry. To fire timers that are not due, add --state scheduled.", stack.RetryEffects(ctx, choice, ops.Retry{To: to, Again: c.Again, Pace: pace}))
 }
 
 // destination is nil without --to.

@@ -23,7 +23,7 @@ sleep() {
 	esac
 }
 hookonce() {
-	case "$1 $2" in
+	case "$1 ${2:-}" in
 	"dev "*) exec hookonce "$@" ;;
 	"effects retry") until command hookonce "$@" | grep scheduled; do command sleep 0.2; done ;;
 	*) command hookonce "$@" ;;

@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/hookonce/hookonce/internal/batch"
 	"github.com/hookonce/hookonce/internal/table"
 	"github.com/hookonce/hookonce/worker"
 	"github.com/hookonce/hookonce/worker/outbox"
@@ -27,7 +29,9 @@ func Register(cfg Config) func(*worker.Mux) {
 			m.Fail(err)
 			return
 		}
-		m.Sender(&sender{db: db, table: table.New(m.AWS(), m.Name())})
+		s := &sender{db: db, table: table.New(m.AWS(), m.Name())}
+		s.together = &batch.Batcher[[]Record, struct{}]{Call: db.putTogether, MaxItems: 32, MaxBytes: 1 << 20, BusyWait: 20 * time.Millisecond}
+		m.Sender(s)
 		m.Mirror(Address)
 	}
 }
@@ -35,12 +39,14 @@ func Register(cfg Config) func(*worker.Mux) {
 type sender struct {
 	db    *DB
 	table *table.Table
+	// together, if set, writes in one transaction the records of events that come while another write is under way.
+	together *batch.Batcher[[]Record, struct{}]
 	// ready says that the schema was found in order, and that no write has been refused since.
 	ready atomic.Bool
 }
 
 func (*sender) Target(address string) (outbox.Target, bool) {
-	return outbox.Target{Address: Address, Label: "postgres", Idempotent: true, NoRoutes: true, Width: 32}, address == Address
+	return outbox.Target{Address: Address, Label: "postgres", Idempotent: true, NoRoutes: true, Width: 64}, address == Address
 }
 
 func (s *sender) Send(ctx context.Context, m outbox.Message) error {
@@ -58,6 +64,12 @@ func (s *sender) Send(ctx context.Context, m outbox.Message) error {
 	records, err := s.records(ctx, changes.Records)
 	if err != nil {
 		return err
+	}
+	if s.together != nil && len(records) > 0 {
+		// After a failure, this event's records are written alone, which tells whose fault it was.
+		if _, err := s.together.Do(ctx, records, len(m.Body)); err == nil {
+			records = nil
+		}
 	}
 	// A write that fails may have been committed in part or whole. A repeat is harmless, so the marks
 	// only tell the outbox whether to slow the other writes.
@@ -90,6 +102,17 @@ func (s *sender) records(ctx context.Context, changes []outbox.Change) ([]Record
 func (s *sender) Close() error {
 	s.db.Close()
 	return nil
+}
+
+// putTogether gives up soon, so that one event's lock holds up no other for long.
+func (db *DB) putTogether(ctx context.Context, events [][]Record) ([]batch.Result[struct{}], error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	put, err := putRecords(slices.Concat(events...), true)
+	if err != nil {
+		return nil, err
+	}
+	return make([]batch.Result[struct{}], len(events)), db.write(ctx, put)
 }
 
 // apply writes one event's records in one transaction, and then each fact in its own.
