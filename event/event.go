@@ -57,7 +57,7 @@ func (e Event) Content() []byte {
 	switch e.Source {
 	case Stripe:
 		// Only the object's position is kept, so the body need not be copied.
-		if object := gjson.Get(unsafe.String(unsafe.SliceData(e.Body), len(e.Body)), "data.object"); object.IsObject() { //nolint:gosec // see above
+		if object := gjson.Get(unsafe.String(unsafe.SliceData(e.Body), len(e.Body)), "data.object"); object.IsObject() {
 			return slices.Clip(e.Body[object.Index : object.Index+len(object.Raw)])
 		}
 		return nil

@@ -70,6 +70,9 @@ func (w *Worker) sharedSettings() map[string]string {
 	mail, cutover := "off", "none"
 	if w.cfg.Outbox.MailURL != "" {
 		mail = "from " + w.cfg.Outbox.MailFrom
+		if replyTo := w.cfg.Outbox.MailReplyTo; replyTo != "" {
+			mail += ", replies to " + replyTo
+		}
 	}
 	if !w.cfg.StartAt.IsZero() {
 		cutover = w.cfg.StartAt.UTC().Format(time.RFC3339)

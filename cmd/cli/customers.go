@@ -152,6 +152,10 @@ func (c *customersForgetCommand) Run(ctx context.Context, a *app) error {
 	}
 	directory := customers.New(cfg, c.Name)
 	plan, err := directory.PlanForget(ctx, c.Who)
+	if errors.Is(err, ops.ErrNotFound) {
+		fmt.Fprintln(a.stdout, "Nothing was erased, since nothing is stored under that name. Either it is forgotten already, or check its spelling.")
+		return nil
+	}
 	if err != nil {
 		return err
 	}

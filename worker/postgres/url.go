@@ -82,6 +82,9 @@ func explainConnection(err error) error {
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return fmt.Errorf("connect to the database: %w; add sslrootcert=FILE to the URL, or sslmode=require to encrypt without verifying the server", err)
 	}
+	if answer, answered := errors.AsType[*pgconn.PgError](err); answered {
+		err = answer // the attempts that came before, as with TLS on loopback, only distract
+	}
 	// The code of a refused login must not be mistaken for an answer to a statement.
 	return errors.New("connect to the database: " + strings.Join(strings.Fields(err.Error()), " "))
 }

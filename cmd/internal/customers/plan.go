@@ -53,7 +53,7 @@ func (d *Directory) PlanForget(ctx context.Context, who string) (Erasure, error)
 		return Erasure{}, fmt.Errorf("%.100q leads only to %s, whose own address or owner is another; if that is the same person, give the ID",
 			who, strings.Join(spared, ", "))
 	case found.empty():
-		return Erasure{}, fmt.Errorf("%w. An address that was erased is not found either", notFound(who, false))
+		return Erasure{}, notFound(who, false)
 	}
 	plan := Erasure{
 		Person: found.person(), Events: len(found.claims), Effects: len(found.effects) - len(found.waitingTimers()),
