@@ -6,8 +6,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/http"
 	"regexp"
 	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/hookonce/hookonce/cmd/internal/webhook"
+	"github.com/hookonce/hookonce/event"
 
 	"github.com/hookonce/hookonce/cmd/internal/dev"
 	"github.com/hookonce/hookonce/internal/testkit/local"
@@ -55,7 +61,7 @@ func (g *playground) addPipeline(ctx context.Context, s *serveCommand) error {
 	}
 	address, err := g.addServer(ctx, "HOOKONCE_LISTEN", cmp.Or(s.Listen, "127.0.0.1:8080"), withDevStackHeader(doors, g.aws, g.name))
 	if err == nil {
-		g.url = stripeURL(address.String())
+		g.url = localOrigin(address.String()) + "/stripe"
 	}
 	return err
 }
@@ -93,4 +99,17 @@ func (g *playground) standInQueues(ctx context.Context, s *queueSettings) (err e
 func (g *playground) close() {
 	g.mailbox.Close()
 	g.receiver.Close()
+}
+
+// deliver posts one event several times at once, as Stripe would sign it.
+func deliver(ctx context.Context, to, signingSecret string, e event.Event, times int) ([]answer, error) {
+	return sendTarget{url: to, sign: webhook.Stripe(signingSecret)}.post(ctx, e, times)
+}
+
+// withDevStackHeader tells `send --wait` where the emulator is.
+func withDevStackHeader(doors http.Handler, cfg aws.Config, name string) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set(devStackHeader, aws.ToString(cfg.BaseEndpoint)+" "+cfg.Region+" "+name)
+		doors.ServeHTTP(w, r)
+	})
 }

@@ -229,5 +229,3 @@ func localOrigin(listen string) string {
 	}
 	return "http://" + net.JoinHostPort(host, cmp.Or(port, "8080"))
 }
-
-func stripeURL(listen string) string { return localOrigin(listen) + "/stripe" }

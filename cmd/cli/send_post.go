@@ -25,11 +25,6 @@ type answer struct {
 	dev devStack
 }
 
-// deliver posts one event several times at once, as Stripe would sign it.
-func deliver(ctx context.Context, to, signingSecret string, e event.Event, times int) ([]answer, error) {
-	return sendTarget{url: to, sign: webhook.Stripe(signingSecret)}.post(ctx, e, times)
-}
-
 func (t sendTarget) post(ctx context.Context, e event.Event, times int) (answers []answer, err error) {
 	said, err := webhook.Post(ctx, t.url, t.sign, e, times)
 	for _, s := range said {

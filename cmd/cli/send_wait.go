@@ -25,14 +25,6 @@ const devStackHeader = "Hookonce-Dev-Stack"
 
 type devStack struct{ endpoint, region, name string }
 
-// withDevStackHeader is for `dev` alone.
-func withDevStackHeader(doors http.Handler, cfg aws.Config, name string) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set(devStackHeader, aws.ToString(cfg.BaseEndpoint)+" "+cfg.Region+" "+name)
-		doors.ServeHTTP(w, r)
-	})
-}
-
 // devStackOf believes only a server on this machine, and only about an emulator on this machine.
 func devStackOf(doorURL string, answer http.Header) devStack {
 	isLocal := func(address string) bool {
