@@ -4,7 +4,7 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN CGO_ENABLED=0 go build -tags deploy -trimpath -ldflags '-s -w' -o /hookonce ./cmd/hookonce
+RUN CGO_ENABLED=0 go build -tags deploy -trimpath -pgo=cmd/hookonce/cpu.pgo -ldflags '-s -w' -o /hookonce ./cmd/hookonce
 
 FROM gcr.io/distroless/static-debian12:nonroot
 COPY --from=build /hookonce /hookonce

@@ -2,7 +2,8 @@
 .PHONY: help build demo test lint dist
 
 VERSION := $(shell sed -n 's/^const version = "\(.*\)"$$/\1/p' cmd/cli/cli.go)
-LDFLAGS := -s -w
+# The profile guides the compiler. To renew it, run `make bench-profile` and copy bin/cpu.pprof over it.
+BUILDFLAGS := -pgo=cmd/hookonce/cpu.pgo -ldflags '-s -w'
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
 # The race detector needs a C compiler on Linux; without one the tests run plain.
@@ -12,7 +13,7 @@ help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /|/' | awk -F'|' '{printf "  %-18s %s\n", $$1, $$2}'
 
 build: ## Build bin/hookonce
-	go build -ldflags '$(LDFLAGS)' -o bin/hookonce ./cmd/hookonce
+	go build $(BUILDFLAGS) -o bin/hookonce ./cmd/hookonce
 
 demo: build ## Deliver one payment three times, and see one record, one email and one order
 	@bin/hookonce demo
@@ -29,7 +30,7 @@ lint: ## Run golangci-lint on all code
 dist: package ## Build release archives for Linux and macOS in dist/, with checksums
 	@set -e; rm -rf dist/hookonce_*; git ls-files > dist/files; for platform in $(PLATFORMS); do \
 		os=$${platform%/*}; arch=$${platform#*/}; name=hookonce_$(VERSION)_$${os}_$$arch; echo dist/$$name.tar.gz; \
-		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -trimpath -ldflags '$(LDFLAGS)' -o dist/$$name/hookonce ./cmd/hookonce; \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -trimpath $(BUILDFLAGS) -o dist/$$name/hookonce ./cmd/hookonce; \
 		tar -cf - -T dist/files dist/lambda.zip | tar -C dist/$$name -xf -; \
 		tar -C dist -czf dist/$$name.tar.gz $$name; rm -r dist/$$name; \
 	done; rm dist/files

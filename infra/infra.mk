@@ -4,7 +4,7 @@
 
 package: ## Build dist/lambda.zip for arm64 Lambda
 	mkdir -p bin/lambda dist
-	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go build -tags deploy,lambda.norpc -trimpath -ldflags '$(LDFLAGS)' -o bin/lambda/bootstrap ./cmd/hookonce
+	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go build -tags deploy,lambda.norpc -trimpath $(BUILDFLAGS) -o bin/lambda/bootstrap ./cmd/hookonce
 	rm -f dist/lambda.zip
 	touch -t 202001010000 bin/lambda/bootstrap
 	zip -qXj dist/lambda.zip bin/lambda/bootstrap

@@ -12,7 +12,7 @@ const (
 	// maxCommitted bounds a lane's queue of new effects. Those past it are left to the sweep.
 	maxCommitted = 20_000
 	// maxCarried is how many waiting jobs of a lane keep their effect in memory.
-	maxCarried = 1024
+	maxCarried = 256
 	// sweepOnlyFor is how long new effects of a lane that outlasted a drain are left to the sweep.
 	// Under Lambda every batch ends in a drain, so a slow target would otherwise hold up each one.
 	sweepOnlyFor = time.Minute

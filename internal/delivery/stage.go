@@ -53,6 +53,9 @@ func (d Destination) NewEffect(earlier []table.Effect, eventKey, kind string, bo
 	if effect.Body = pack.PackEffect(content); len(effect.Body) > pack.MaxStored || len(content) > pack.MaxUnpacked {
 		return table.Effect{}, fmt.Errorf("%d bytes are %w", len(content), ErrTooLarge)
 	}
+	if len(content) <= maxCopied {
+		effect.Cache = pack.Remember(content, effect.Body)
+	}
 	return effect, nil
 }
 

@@ -43,3 +43,14 @@ func (c Cache) Seal(e event.Event) Envelope {
 	}
 	return s
 }
+
+// Remember returns a cache for a body and its packed form.
+func Remember(plain, packed []byte) Cache { return Cache{packed: packed, plain: plain} }
+
+// Unpack is the function Unpack, unless these are the remembered bytes.
+func (c Cache) Unpack(packed []byte) ([]byte, error) {
+	if c.packed != nil && bytes.Equal(packed, c.packed) {
+		return c.plain, nil
+	}
+	return Unpack(packed)
+}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hookonce/hookonce/event"
+	"github.com/hookonce/hookonce/internal/pack"
 )
 
 // The states of an effect. A task can also be Failed, once its failure has gone to a handler.
@@ -44,6 +45,8 @@ type Effect struct {
 	Lane string
 	// Body is packed. It is nil where the event's payload is too large to copy, and is held instead.
 	Body []byte
+	// Cache is not stored. It saves the committing worker from unpacking Body.
+	Cache pack.Cache
 	// AtMostOnce marks an effect whose receiver does not always absorb a repeat, such as an email.
 	AtMostOnce bool
 	// Backfill marks a task of a backfilled event, whose outcome is backfill too.

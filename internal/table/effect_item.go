@@ -10,8 +10,6 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
-
-	"github.com/hookonce/hookonce/internal/pack"
 )
 
 // ErrChanged means that someone else has written the item since it was read.
@@ -34,7 +32,7 @@ func (t *Table) Effect(ctx context.Context, id string) (*Effect, error) {
 // Body returns what the effect sends.
 func (t *Table) Body(ctx context.Context, e Effect) ([]byte, error) {
 	if e.Body != nil {
-		return pack.Unpack(e.Body)
+		return e.Cache.Unpack(e.Body)
 	}
 	stored, err := t.Event(ctx, e.Event)
 	return stored.Body, err

@@ -122,7 +122,7 @@ func (s *httpSender) Send(ctx context.Context, m Message) error {
 	req.Header.Set("User-Agent", "hookonce")
 	req.Header.Set("Hookonce-Type", m.Type)
 	req.Header.Set("Content-Type", "application/json")
-	if !json.Valid(m.Body) {
+	if source, _, _ := strings.Cut(m.Type, ":"); strings.HasPrefix(m.Event, source+":") && !json.Valid(m.Body) { // a fact is always JSON
 		req.Header.Set("Content-Type", "text/plain; charset=utf-8")
 	}
 	if parent := tracing.Parent(ctx); parent != "" {
