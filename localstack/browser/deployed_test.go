@@ -133,6 +133,8 @@ func TestAnOutageShowsAndIsMendedInOneGo(t *testing.T) {
 	// The index still lists them as dead, and the list must not.
 	d.visit("/effects?state=dead")
 	d.want("main", "No such effects")
+	// A retried effect needs no operator, so the overview can be clear before the worker has sent it.
+	awstest.Eventually(t, "the retried orders arrive", func() bool { return d.orders.Load() >= 35 })
 	d.await("/", "#attention", "Nothing waits for you")
 	if orders, emails := d.orders.Load(), len(d.mailbox.Emails()); orders != 35 || emails != 35 {
 		t.Errorf("%d orders and %d emails, want 35 of each", orders, emails)
